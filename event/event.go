@@ -1,0 +1,85 @@
+// Package event defines the values that every other package of bridge passes
+// around: the [Event] itself and the record of a quarantined request.
+package event
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"time"
+)
+
+// MaxField is the most bytes that an event's id, type, resource type, resource
+// id, merchant or environment may have.
+const MaxField = 5 << 10
+
+// Event is one verified webhook.
+type Event struct {
+	// Source is the name of the configured source whose key verified the event.
+	Source string
+	// ID is the sender's identity for the event. It is the same on every retry.
+	ID string
+	// Type is the sender's name for what happened. It may be empty.
+	Type string
+	// ResourceType and ResourceID name the thing that the event is about. They
+	// are empty if the sender names none; see [Event.Resource].
+	ResourceType string
+	ResourceID   string
+	// Sequence orders the events of one resource, if the sender provides one.
+	Sequence Sequence
+	// Merchant and Environment are as the sender stated them, or empty.
+	Merchant    string
+	Environment string
+	// ReceivedAt is when the request reached the bridge.
+	ReceivedAt time.Time
+	// Offset is the event's position in the stream, from 1. It is 0 until the
+	// event is stored.
+	Offset uint64
+	// Body is the request body, byte for byte, after any decompression. For a
+	// request that carries several events it is this event's part.
+	Body []byte
+}
+
+// Key returns the idempotency key: 22 URL-safe characters that depend only on
+// the source, merchant, environment and id.
+func (e Event) Key() string {
+	buf := make([]byte, 0, 256)
+	for _, part := range [...]string{e.Source, e.Merchant, e.Environment, e.ID} {
+		buf = binary.BigEndian.AppendUint32(buf, uint32(len(part)))
+		buf = append(buf, part...)
+	}
+	sum := sha256.Sum256(buf)
+	return base64.RawURLEncoding.EncodeToString(sum[:16])
+}
+
+// Resource is the unit of ordering: its events are handled one at a time.
+type Resource struct {
+	Source string
+	Type   string
+	ID     string
+}
+
+// ownResource is the resource type of an event that names no resource.
+const ownResource = "_event"
+
+// Resource returns the resource that the event belongs to. An event that names
+// none is a resource of its own, of type "_event".
+func (e Event) Resource() Resource {
+	if e.ResourceID == "" {
+		return Resource{Source: e.Source, Type: ownResource, ID: e.ID}
+	}
+	return Resource{Source: e.Source, Type: e.ResourceType, ID: e.ResourceID}
+}
+
+// Decode reads a JSON body into a new T.
+//
+//	payment, err := event.Decode[Payment](e)
+func Decode[T any](e Event) (T, error) {
+	var value T
+	if err := json.Unmarshal(e.Body, &value); err != nil {
+		return value, fmt.Errorf("decode event body: %w", err)
+	}
+	return value, nil
+}
