@@ -1,0 +1,133 @@
+// Package ordering holds the rules that keep an old event from overwriting a
+// newer one. It does no I/O, so the consumer runtime and the SQL inbox apply
+// the very same rule to state that each keeps in its own place.
+package ordering
+
+import (
+	"slices"
+
+	"github.com/bridge/bridge/event"
+)
+
+// Mode says which of a resource's events a consumer is handed.
+type Mode string
+
+const (
+	// Latest hands over only what is newer than the state that the consumer
+	// has. Use it to mirror state, such as a subscription's status.
+	Latest Mode = "latest"
+	// Every hands over each distinct event and marks a late one as stale. Use
+	// it for money, where a payment that arrives late must still count.
+	Every Mode = "every"
+)
+
+// Verdict is what the rule says about one event.
+type Verdict uint8
+
+const (
+	// Fresh is an event to hand over.
+	Fresh Verdict = iota
+	// Late is an event to hand over, marked as stale. Only [Every] gives it.
+	Late
+	// Stale is an event to drop because a newer one came first. Only [Latest]
+	// gives it.
+	Stale
+	// Repeat is an event to drop because the same change is already applied.
+	Repeat
+)
+
+// Deliver reports whether the event goes to the handler.
+func (v Verdict) Deliver() bool { return v == Fresh || v == Late }
+
+// Judge applies the last-writer-wins rule to an event with the given sequence.
+// highest is the highest sequence ever handed over for its resource, whether or
+// not the handler succeeded. applied says whether an event of the resource with
+// this very sequence has been applied.
+//
+// Sequences of different kinds cannot be compared, so neither is older.
+func Judge(mode Mode, sequence, highest event.Sequence, applied bool) Verdict {
+	older := Below(sequence, highest)
+	switch {
+	case older && mode == Latest:
+		return Stale
+	case applied && sequence.Kind == event.Counter:
+		return Repeat
+	case older:
+		return Late
+	default:
+		return Fresh
+	}
+}
+
+// Below reports whether a is older than b.
+func Below(a, b event.Sequence) bool {
+	return a.Valid() && a.Kind == b.Kind && a.Value < b.Value
+}
+
+// Max returns the newer of the sequence held and the next one seen.
+func Max(held, next event.Sequence) event.Sequence {
+	if !next.Valid() || Below(next, held) {
+		return held
+	}
+	return next
+}
+
+// State is all that the rule needs to know of one resource. The zero value is
+// a resource of which nothing was handed over. Its methods return changed
+// copies and share nothing that they later write to.
+type State struct {
+	// Handed is the highest sequence handed over.
+	Handed event.Sequence
+	// Applied is the highest sequence whose handler succeeded.
+	Applied event.Sequence
+	// Counters are the applied values of kind [event.Counter], in rising order.
+	Counters []Span
+}
+
+// Span is the values from First to Last, both included.
+type Span struct{ First, Last int64 }
+
+// Judge applies the rule to the resource's next event.
+func (s State) Judge(mode Mode, sequence event.Sequence) Verdict {
+	_, applied := s.find(sequence.Value)
+	return Judge(mode, sequence, s.Handed, applied)
+}
+
+// Hand records that a handler saw the sequence.
+func (s State) Hand(sequence event.Sequence) State {
+	s.Handed = Max(s.Handed, sequence)
+	return s
+}
+
+// Apply records that a handler succeeded with the sequence.
+func (s State) Apply(sequence event.Sequence) State {
+	s.Handed, s.Applied = Max(s.Handed, sequence), Max(s.Applied, sequence)
+	at, found := s.find(sequence.Value)
+	if found || sequence.Kind != event.Counter {
+		return s
+	}
+	before, after := s.Counters[:at], s.Counters[at:]
+	span := Span{sequence.Value, sequence.Value}
+	if n := len(before); n > 0 && before[n-1].Last == span.First-1 {
+		span.First, before = before[n-1].First, before[:n-1]
+	}
+	if len(after) > 0 && after[0].First == span.Last+1 {
+		span.Last, after = after[0].Last, after[1:]
+	}
+	s.Counters = slices.Concat(before, []Span{span}, after)
+	return s
+}
+
+// find returns the index of the span that holds value, or of the one after it.
+func (s State) find(value int64) (int, bool) {
+	return slices.BinarySearchFunc(s.Counters, value, func(span Span, value int64) int {
+		switch {
+		case span.Last < value:
+			return -1
+		case span.First > value:
+			return 1
+		default:
+			return 0
+		}
+	})
+}
