@@ -11,9 +11,13 @@ import (
 	"time"
 )
 
-// MaxField is the most bytes that an event's id, type, resource type, resource
-// id, merchant or environment may have.
-const MaxField = 5 << 10
+// MaxField is the most bytes that an event's id, type, resource type or
+// resource id may have, and MaxScope the most for its merchant or environment.
+// Escaped, they all fit in the 64 KiB of headers that NATS allows.
+const (
+	MaxField = 5 << 10
+	MaxScope = 512
+)
 
 // Event is one verified webhook.
 type Event struct {

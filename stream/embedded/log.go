@@ -1,0 +1,45 @@
+package embedded
+
+import (
+	"fmt"
+	"strings"
+	"sync/atomic"
+
+	"github.com/rs/zerolog"
+)
+
+// logger passes the server's log to zerolog. It keeps the first fatal message,
+// which is the only way in which the server reports that it failed to start.
+type logger struct {
+	log   zerolog.Logger
+	fatal atomic.Pointer[error]
+}
+
+func (l *logger) failure() error {
+	if err := l.fatal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (l *logger) Fatalf(format string, args ...any) {
+	err := fmt.Errorf("%s", fmt.Sprintf(format, args...))
+	l.fatal.CompareAndSwap(nil, &err)
+}
+
+func (l *logger) Errorf(format string, args ...any) { l.write(zerolog.ErrorLevel, format, args) }
+
+func (l *logger) Warnf(format string, args ...any) {
+	// Senders' bodies set the payload limit, so the advice against it is no news.
+	if !strings.HasPrefix(format, "Maximum payloads over") {
+		l.write(zerolog.WarnLevel, format, args)
+	}
+}
+
+func (l *logger) Noticef(format string, args ...any) { l.write(zerolog.DebugLevel, format, args) }
+func (*logger) Debugf(string, ...any)                {}
+func (*logger) Tracef(string, ...any)                {}
+
+func (l *logger) write(level zerolog.Level, format string, args []any) {
+	l.log.WithLevel(level).Str("component", "nats").Msgf(format, args...)
+}

@@ -1,0 +1,50 @@
+package embedded
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/stretchr/testify/require"
+
+	"github.com/bridge/bridge/stream"
+)
+
+func TestServerIsSyncedLockedAndPrivate(t *testing.T) {
+	opts := Options{Dir: filepath.Join(t.TempDir(), "data"), Listen: "127.0.0.1:0"}
+	_, err := stream.DialDir(t.Context(), opts.Dir)
+	require.ErrorIs(t, err, stream.ErrNotServing)
+
+	s, err := Start(t.Context(), opts)
+	require.NoError(t, err)
+	defer s.Close()
+	require.True(t, s.nats.JetStreamConfig().SyncAlways)
+	require.NoError(t, s.Health())
+	info, err := os.Stat(opts.Dir)
+	require.NoError(t, err)
+	require.Equal(t, os.FileMode(0o700), info.Mode().Perm())
+
+	_, err = nats.Connect(s.nats.ClientURL())
+	require.ErrorIs(t, err, nats.ErrAuthorization)
+	_, err = Start(t.Context(), opts)
+	require.ErrorIs(t, err, ErrLocked)
+
+	go s.Close()
+	opts.LockWait = time.Minute
+	next, err := Start(t.Context(), opts)
+	require.NoError(t, err)
+	next.Close()
+	_, err = stream.DialDir(t.Context(), opts.Dir)
+	require.ErrorIs(t, err, stream.ErrNotServing)
+}
+
+func TestTakenPortIsAnError(t *testing.T) {
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer taken.Close()
+	_, err = Start(t.Context(), Options{Dir: t.TempDir(), Listen: taken.Addr().String()})
+	require.ErrorContains(t, err, "address already in use")
+}
