@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -64,6 +66,8 @@ type Retry struct {
 	Min, Max time.Duration
 }
 
+const minLease = 100 * time.Millisecond
+
 var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // Validate reports the first thing that [Run] would refuse in c.
@@ -73,12 +77,16 @@ func (c Config) Validate() error {
 		return fmt.Errorf("consumer name %q must have 1 to 64 letters, digits, '-' and '_'", c.Name)
 	case len(c.Sources) == 0:
 		return errors.New("sources must name at least one source")
+	case slices.ContainsFunc(c.Sources, func(name string) bool { return name == "" || strings.ContainsAny(name, ".*> \t\r\n") }):
+		return fmt.Errorf("sources %q must be names of sources, without dots, spaces or wildcards", c.Sources)
+	case c.Lease != 0 && c.Lease < minLease:
+		return fmt.Errorf("lease must be at least %s", minLease)
 	case c.Mode != "" && c.Mode != Latest && c.Mode != Every:
 		return fmt.Errorf("mode must be %s or %s, not %q", Latest, Every, c.Mode)
 	case c.Concurrency < 0, c.Retry.Attempts < 0:
 		return errors.New("concurrency and retry attempts must not be negative")
-	case min(c.Timeout, c.Grace, c.Lease, c.Retry.Min, c.Retry.Max) < 0:
-		return errors.New("timeout, grace, lease and retry waits must not be negative")
+	case min(c.Timeout, c.Grace, c.Retry.Min, c.Retry.Max) < 0:
+		return errors.New("timeout, grace and retry waits must not be negative")
 	case c.Retry.Max != 0 && c.Retry.Max < c.Retry.Min:
 		return fmt.Errorf("retry max (%s) must not be below min (%s)", c.Retry.Max, c.Retry.Min)
 	}

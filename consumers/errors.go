@@ -49,3 +49,6 @@ func (e *RetryAfterError) Unwrap() error { return e.Err }
 
 // ErrNotFound is returned, wrapped, for a consumer or dead letter that does not exist.
 var ErrNotFound = errors.New("not found")
+
+// ErrRunning is returned, wrapped, by [Consumer.Remove].
+var ErrRunning = errors.New("is running")

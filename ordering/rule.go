@@ -3,11 +3,7 @@
 // the very same rule to state that each keeps in its own place.
 package ordering
 
-import (
-	"slices"
-
-	"github.com/bridge/bridge/event"
-)
+import "github.com/bridge/bridge/event"
 
 // Mode says which of a resource's events a consumer is handed.
 type Mode string
@@ -70,64 +66,4 @@ func Max(held, next event.Sequence) event.Sequence {
 		return held
 	}
 	return next
-}
-
-// State is all that the rule needs to know of one resource. The zero value is
-// a resource of which nothing was handed over. Its methods return changed
-// copies and share nothing that they later write to.
-type State struct {
-	// Handed is the highest sequence handed over.
-	Handed event.Sequence
-	// Applied is the highest sequence whose handler succeeded.
-	Applied event.Sequence
-	// Counters are the applied values of kind [event.Counter], in rising order.
-	Counters []Span
-}
-
-// Span is the values from First to Last, both included.
-type Span struct{ First, Last int64 }
-
-// Judge applies the rule to the resource's next event.
-func (s State) Judge(mode Mode, sequence event.Sequence) Verdict {
-	_, applied := s.find(sequence.Value)
-	return Judge(mode, sequence, s.Handed, applied)
-}
-
-// Hand records that a handler saw the sequence.
-func (s State) Hand(sequence event.Sequence) State {
-	s.Handed = Max(s.Handed, sequence)
-	return s
-}
-
-// Apply records that a handler succeeded with the sequence.
-func (s State) Apply(sequence event.Sequence) State {
-	s.Handed, s.Applied = Max(s.Handed, sequence), Max(s.Applied, sequence)
-	at, found := s.find(sequence.Value)
-	if found || sequence.Kind != event.Counter {
-		return s
-	}
-	before, after := s.Counters[:at], s.Counters[at:]
-	span := Span{sequence.Value, sequence.Value}
-	if n := len(before); n > 0 && before[n-1].Last == span.First-1 {
-		span.First, before = before[n-1].First, before[:n-1]
-	}
-	if len(after) > 0 && after[0].First == span.Last+1 {
-		span.Last, after = after[0].Last, after[1:]
-	}
-	s.Counters = slices.Concat(before, []Span{span}, after)
-	return s
-}
-
-// find returns the index of the span that holds value, or of the one after it.
-func (s State) find(value int64) (int, bool) {
-	return slices.BinarySearchFunc(s.Counters, value, func(span Span, value int64) int {
-		switch {
-		case span.Last < value:
-			return -1
-		case span.First > value:
-			return 1
-		default:
-			return 0
-		}
-	})
 }

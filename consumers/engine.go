@@ -1,0 +1,232 @@
+package consumers
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/bridge/bridge/consumers/internal/journal"
+	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/ordering"
+)
+
+const (
+	// window is the most events that are read beyond the last synced commit.
+	window = 4096
+	// These bound the events that wait in memory. The others wait on disk.
+	maxHeldBytes   = 32 << 20
+	maxHeldEvents  = 4096
+	maxHeldPerLane = 256
+)
+
+type lane = ordering.Lane[journal.Key, task]
+
+// engine makes every decision of a consumer, and does no I/O. Two rules make
+// it safe to crash at any moment:
+//
+//  1. A commit holds every change since the one before, so what is stored is
+//     always a state that the engine was once in.
+//  2. After a handler has run, its lane stays taken until the outcome is synced.
+//
+// So after a crash only the first event of a lane can have reached a handler
+// without a record, and reading on from the stored position puts that same
+// event first again. It is not safe for concurrent use.
+type engine struct {
+	state
+	config Config
+	lanes  ordering.Lanes[journal.Key, task]
+
+	// next gathers the changes for the next commit.
+	next batch
+	// unsynced counts the events read beyond the last synced commit.
+	unsynced              int
+	heldEvents, heldBytes int
+	// oldestGone means that Oldest may be lower than it need be.
+	oldestGone bool
+	oldestAt   time.Time
+	scratch    []byte
+}
+
+// batch is the changes of one commit.
+type batch struct {
+	summary json.RawMessage
+	rows    journal.Rows
+	// conflicts go to the quarantine before the rows are stored.
+	conflicts []event.Quarantined
+	// lanes are given back once the rows are stored.
+	lanes []*lane
+	read  int
+	// urgent means that some work cannot go on until then.
+	urgent bool
+}
+
+// newEngine puts the stored tasks back in their lanes. Call [engine.recover] next.
+func newEngine(stored state, config Config) *engine {
+	e := &engine{state: stored, config: config}
+	type entry struct {
+		task
+		resource journal.Key
+	}
+	entries := make([]entry, 0, e.Tasks)
+	for key, value := range e.tables.All(taskTable) {
+		t, resource := readTask(key, value)
+		entries = append(entries, entry{t, resource})
+	}
+	e.tables.Clear(taskTable)
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.ticket, b.ticket) })
+	reselected := !e.sameEvents(config.selection())
+	for _, entry := range entries {
+		past := entry.past()
+		if reselected && past.failures > 0 {
+			past.due = time.Time{} // it may hold up its resource for an event that is no longer wanted
+		}
+		e.lanes.Push(entry.resource, entry.task, past.due)
+	}
+	return e
+}
+
+// put changes a row, and deletes it if value is empty.
+func (e *engine) put(table journal.Table, key journal.Key, value []byte) {
+	e.next.rows = e.next.rows.Append(table, key, value)
+	if table != taskTable && table != nameTable { // tasks are in the lanes, and names are not needed
+		e.tables.Put(table, key, value)
+	}
+	if cap(value) > cap(e.scratch) {
+		e.scratch = value[:0]
+	}
+}
+
+// remove deletes a row and reports whether there was one.
+func (e *engine) remove(table journal.Table, key journal.Key) bool {
+	found := e.tables.Get(table, key) != nil
+	if found {
+		e.put(table, key, nil)
+	}
+	return found
+}
+
+// hungry reports whether to read another event. It reads past the bounds on
+// memory, leaving the events on disk, only to find work for an idle worker.
+func (e *engine) hungry() bool {
+	return !e.Paused && e.unsynced < window && (e.hasRoom() || e.lanes.Awake() < e.config.Concurrency)
+}
+
+func (e *engine) hasRoom() bool { return e.heldEvents < maxHeldEvents && e.heldBytes < maxHeldBytes }
+
+func (e *engine) countRead() {
+	e.unsynced++
+	e.next.read++
+	e.next.urgent = e.next.urgent || e.next.read >= window/2
+}
+
+// admit takes the next event of the stream. One that could not be decoded has
+// nothing but its offset, and will end as a dead letter.
+func (e *engine) admit(ev *event.Event) {
+	if ev.Offset <= e.Position {
+		return
+	}
+	e.Position = ev.Offset
+	e.countRead()
+	if ev.Source != "" && !e.selects(ev) {
+		return
+	}
+	key, digest := identityKey(ev), crc32.ChecksumIEEE(ev.Body)
+	if ev.Source == "" {
+		key = offsetKey(ev.Offset, 0)
+	}
+	switch first := readIdentity(e.tables.Get(identityTable, key)); {
+	case first.offset == 0:
+		e.put(identityTable, key, identity{ev.Offset, digest}.append(e.scratch))
+		if ev.Source == "" {
+			e.enqueue(key, task{offset: ev.Offset}, nil)
+		} else {
+			e.enqueue(resourceKey(ev.Resource()), task{offset: ev.Offset}, ev)
+		}
+	case first.offset == ev.Offset || e.dropped(ev.Offset) != "":
+		// The stream is being read again for a new selection.
+	case first.digest == digest:
+		e.drop(ev.Offset, Duplicate)
+	default:
+		e.drop(ev.Offset, Conflict)
+		e.next.conflicts = append(e.next.conflicts, event.Quarantined{
+			Source: ev.Source, Reason: event.Conflict, ID: ev.ID, Type: ev.Type,
+			Original: first.offset, ReceivedAt: ev.ReceivedAt, Body: ev.Body,
+			Detail: fmt.Sprintf("the id of offset %d came back after the dedup window with another body, at offset %d", first.offset, ev.Offset),
+		})
+	}
+}
+
+// enqueue puts a task at the back of its lane. ev may be nil.
+func (e *engine) enqueue(resource journal.Key, t task, ev *event.Event) {
+	e.Tickets++
+	e.Tasks++
+	t.ticket = e.Tickets
+	if e.Oldest == 0 || t.offset < e.Oldest {
+		e.Oldest = t.offset
+	}
+	e.put(taskTable, t.key(), t.append(e.scratch, resource))
+	awake := e.lanes.Awake()
+	l := e.lanes.Push(resource, t, time.Time{})
+	if len(l.Items) == 1 && e.lanes.Awake() == awake {
+		e.next.urgent = true // the lane was there and empty, so it waits for a sync
+	}
+	if ev != nil && e.hasRoom() && len(l.Items) <= maxHeldPerLane && l.Head().past().due.IsZero() {
+		l.Items[len(l.Items)-1].event = ev
+		e.heldEvents++
+		e.heldBytes += len(ev.Body)
+	}
+}
+
+// shed leaves a task's event on disk.
+func (e *engine) shed(t *task) {
+	if t.event != nil {
+		e.heldEvents--
+		e.heldBytes -= len(t.event.Body)
+		t.event = nil
+	}
+}
+
+// dequeue ends the first task of a lane.
+func (e *engine) dequeue(l *lane) {
+	t := l.Head()
+	e.put(taskTable, t.key(), nil)
+	e.shed(t)
+	e.Tasks--
+	if t.past().failures > 0 {
+		e.Retrying--
+	}
+	e.oldestGone = e.oldestGone || t.offset == e.Oldest
+	l.Pop()
+}
+
+// seal closes the batch of changes so far. Store it, then call [engine.synced].
+func (e *engine) seal(now time.Time) batch {
+	// Looking through a long backlog at every commit would cost more than it.
+	if e.oldestGone && (e.Tasks <= maxHeldPerLane || now.Sub(e.oldestAt) > time.Duration(e.Tasks)*time.Microsecond) {
+		e.Oldest, e.oldestGone, e.oldestAt = 0, false, now
+		for t := range e.lanes.All() {
+			if e.Oldest == 0 || t.offset < e.Oldest {
+				e.Oldest = t.offset
+			}
+		}
+	}
+	sealed := e.next
+	sealed.summary, _ = json.Marshal(e.summary) // cannot fail
+	e.next = batch{rows: make(journal.Rows, 0, len(sealed.rows))}
+	return sealed
+}
+
+// synced lets the lanes of a stored batch go on.
+func (e *engine) synced(b batch) {
+	e.unsynced -= b.read
+	for _, l := range b.lanes {
+		var due time.Time
+		if len(l.Items) > 0 {
+			due = l.Head().past().due
+		}
+		e.lanes.Return(l, due)
+	}
+}

@@ -1,0 +1,158 @@
+package consumers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/stream"
+)
+
+// errAstray means that the durable is not where the engine is.
+var errAstray = errors.New("the durable has lost or skipped messages")
+
+// persist runs f again and again until ctx ends.
+func (s *shift) persist(ctx context.Context, f func(context.Context) error) {
+	for ctx.Err() == nil {
+		if err := f(ctx); err != nil && ctx.Err() == nil {
+			s.trouble.report(err)
+			sleep(ctx, s.heartbeat()/4)
+		}
+	}
+}
+
+// follow feeds the engine from the JetStream durable until that goes astray.
+// The durable's own position is not synced, and anyone can pull from it, so it
+// is made anew from the engine's position and every delivery is counted.
+func (s *shift) follow(ctx context.Context) error {
+	var position uint64
+	if !s.when(ctx, s.leased, func() { position, s.delivered = s.engine.Position, nil }) {
+		return nil
+	}
+	durable, err := s.recreate(ctx, position)
+	if err != nil {
+		return fmt.Errorf("create durable: %w", err)
+	}
+
+	ctx, stop := context.WithCancelCause(ctx)
+	f := &feed{shift: s}
+	messages, err := durable.Consume(func(msg jetstream.Msg) {
+		if err := f.receive(ctx, msg); err != nil {
+			stop(err)
+		}
+	}, jetstream.PullMaxBytes(int(s.conn().MaxPayload())+4<<20))
+	if err != nil {
+		stop(nil)
+		return err
+	}
+	defer messages.Stop()
+	stop(f.watch(ctx, durable))
+	return context.Cause(ctx)
+}
+
+func (s *shift) recreate(ctx context.Context, position uint64) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
+	if err := deleteDurable(ctx, s.store, s.config.Name); err != nil {
+		return nil, err
+	}
+	return s.store.JetStream().CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{
+		Durable:        s.config.Name,
+		Description:    "Feeds a bridge consumer, whose state is in the stream " + StreamPrefix + s.config.Name,
+		DeliverPolicy:  jetstream.DeliverByStartSequencePolicy,
+		OptStartSeq:    position + 1,
+		AckPolicy:      jetstream.AckAllPolicy,
+		AckWait:        30 * 24 * time.Hour, // retries are ours to make
+		MaxAckPending:  window,
+		FilterSubjects: s.config.selection().subjects(),
+	})
+}
+
+func deleteDurable(ctx context.Context, store *stream.Store, name string) error {
+	if err := store.JetStream().DeleteConsumer(ctx, stream.Name, name); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return err
+	}
+	return nil
+}
+
+// feed is the deliveries of one durable. The shift's lock guards it.
+type feed struct {
+	*shift
+	received uint64
+	// full is set while a message waits for the engine to want it.
+	full bool
+}
+
+func (f *feed) receive(ctx context.Context, msg jetstream.Msg) error {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return err
+	}
+	ev, err := admissible(stream.DecodeStored(&jetstream.RawStreamMsg{
+		Subject: msg.Subject(), Sequence: meta.Sequence.Stream, Header: msg.Headers(), Data: msg.Data(),
+	}))
+	if err != nil {
+		return err
+	}
+	wanted := func() bool {
+		f.full = !f.engine.hungry()
+		return !f.full
+	}
+	f.when(ctx, wanted, func() {
+		if ctx.Err() != nil || meta.Sequence.Consumer != f.received+1 {
+			err = errAstray
+			return
+		}
+		f.received, f.delivered = f.received+1, msg
+		f.engine.admit(ev)
+	})
+	return err
+}
+
+// watch returns once the durable has had messages for two heartbeats in which
+// none came, or cannot be asked. No later message may come to show such a gap.
+func (f *feed) watch(ctx context.Context, durable jetstream.Consumer) error {
+	var before uint64
+	for suspect := false; ctx.Err() == nil; {
+		sleep(ctx, f.heartbeat())
+		var quiet bool
+		f.locked(func() { quiet, before = f.received == before && !f.full, f.received })
+		if !quiet {
+			suspect = false
+			continue
+		}
+		brief, cancel := context.WithTimeout(ctx, requestTimeout)
+		info, err := durable.Info(brief)
+		cancel()
+		if err != nil {
+			return fmt.Errorf("watch durable: %w", err)
+		}
+		stuck := info.Delivered.Consumer != before || info.NumAckPending > 0 || (info.NumPending > 0 && !info.Paused)
+		if stuck && suspect {
+			return errAstray
+		}
+		suspect = stuck
+	}
+	return nil
+}
+
+// replay waits for a replay order and feeds the engine its events.
+func (s *shift) replay(ctx context.Context) error {
+	var filter stream.Filter
+	if !s.when(ctx, func() bool { return s.engine.Replay != 0 }, func() { filter = s.engine.replayFilter() }) {
+		return nil
+	}
+	for ev, err := range s.store.Events(ctx, filter) {
+		if unreadable(ev, err) {
+			continue
+		}
+		if err != nil || !s.when(ctx, s.engine.hungry, func() { s.engine.admitReplay(&ev) }) {
+			return err
+		}
+	}
+	s.locked(s.engine.endReplay)
+	return nil
+}

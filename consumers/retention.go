@@ -1,0 +1,207 @@
+package consumers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/stream"
+)
+
+// KeptStream holds copies of the pruned events that dead letters refer to. It
+// exists only once there is one.
+const KeptStream = "BRIDGE_KEPT"
+
+const (
+	keptPrefix        = "bridge.kept."
+	keptSubjectHeader = "Bridge-Subject"
+)
+
+// Finished returns the offset below which every consumer has finished every
+// event, and the name of the consumer that holds it there, if one does. It
+// changes nothing; call [Release] before removing events.
+func Finished(ctx context.Context, store *stream.Store) (below uint64, slowest string, err error) {
+	needs, err := survey(ctx, store)
+	return needs.below, needs.slowest, err
+}
+
+// Release makes it safe to remove the events below an offset, and returns that
+// offset: the lower of limit and [Finished]. Dead letters do not hold it back,
+// because it copies their events to [KeptStream]. It also deletes the copies
+// that are no longer needed.
+func Release(ctx context.Context, store *stream.Store, limit uint64) (below uint64, err error) {
+	// Listing the copies first leaves alone those that another call makes meanwhile.
+	copies, err := listKept(ctx, store)
+	if err != nil {
+		return 0, err
+	}
+	needs, err := survey(ctx, store)
+	if err != nil {
+		return 0, err
+	}
+	below = min(limit, needs.below)
+	var missing []uint64
+	for offset := range needs.letters {
+		if offset < below && !copies[offset] {
+			missing = append(missing, offset)
+		}
+	}
+	if err := keep(ctx, store, missing); err != nil {
+		return 0, fmt.Errorf("keep the events of dead letters: %w", err)
+	}
+	for offset := range copies {
+		if !needs.letters[offset] && offset < needs.below {
+			if err := forget(ctx, store, offset); err != nil {
+				return 0, fmt.Errorf("delete the copy of event %d: %w", offset, err)
+			}
+		}
+	}
+	return below, nil
+}
+
+// needs is the events that consumers may still read.
+type needs struct {
+	below   uint64
+	slowest string
+	letters map[uint64]bool
+}
+
+func survey(ctx context.Context, store *stream.Store) (needs, error) {
+	info, err := store.Info(ctx)
+	if err != nil {
+		return needs{}, err
+	}
+	all, err := All(ctx, store)
+	if err != nil {
+		return needs{}, err
+	}
+	n := needs{below: info.State.LastSeq + 1, letters: map[uint64]bool{}}
+	for _, c := range all {
+		s, err := c.read(ctx, letterTable.Shards()...)
+		if err != nil {
+			return needs{}, fmt.Errorf("consumer %s: %w", c.name, err)
+		}
+		next, err := c.nextUnread(ctx, s.summary)
+		if err != nil {
+			return needs{}, fmt.Errorf("consumer %s: %w", c.name, err)
+		}
+		if first := s.firstNeeded(next); first < n.below {
+			n.below, n.slowest = first, c.name
+		}
+		for key := range s.tables.All(letterTable) {
+			n.letters[keyOffset(key)] = true
+		}
+	}
+	return n, nil
+}
+
+// firstNeeded returns the lowest offset of a task, a replay or the next unread event.
+func (s *state) firstNeeded(nextUnread uint64) uint64 {
+	if len(s.Sources) == 0 {
+		return 1 // it is starting for the first time
+	}
+	first := uint64(math.MaxUint64)
+	for _, offset := range []uint64{nextUnread, s.Oldest} {
+		if offset != 0 {
+			first = min(first, offset)
+		}
+	}
+	for _, o := range s.orders {
+		switch {
+		case o.Verb != verbReplay:
+		case o.Number == s.Replay:
+			first = min(first, max(o.Replay.From, s.ReplayFrom, 1))
+		case o.Number > s.Obeyed || (s.Replay != 0 && o.Number > s.Replay):
+			first = min(first, max(o.Replay.From, 1))
+		}
+	}
+	return first
+}
+
+// listKept returns the offsets that have a copy.
+func listKept(ctx context.Context, store *stream.Store) (map[uint64]bool, error) {
+	copies := map[uint64]bool{}
+	for msg, err := range stream.Scan(ctx, store.JetStream(), stream.Range{Stream: KeptStream, HeadersOnly: true}) {
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			break
+		}
+		if err != nil {
+			return nil, err
+		}
+		if offset, err := strconv.ParseUint(strings.TrimPrefix(msg.Subject, keptPrefix), 10, 64); err == nil {
+			copies[offset] = true
+		}
+	}
+	return copies, nil
+}
+
+func keep(ctx context.Context, store *stream.Store, offsets []uint64) error {
+	if len(offsets) == 0 {
+		return nil
+	}
+	js := store.JetStream()
+	events, err := js.Stream(ctx, stream.Name)
+	if err != nil {
+		return err
+	}
+	_, err = js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
+		Name: KeptStream, Description: "Pruned events that dead letters refer to", Subjects: []string{keptPrefix + "*"},
+		Storage: jetstream.FileStorage, Replicas: store.Replicas(), MaxMsgsPerSubject: 1,
+	})
+	if err != nil {
+		return err
+	}
+	for _, offset := range offsets {
+		original, err := events.GetMsg(ctx, offset)
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		msg := &nats.Msg{Subject: keptSubject(offset), Header: nats.Header{keptSubjectHeader: {original.Subject}}, Data: original.Data}
+		for name, values := range original.Header {
+			if !strings.HasPrefix(name, "Nats-") {
+				msg.Header[name] = values
+			}
+		}
+		if _, err := js.PublishMsg(ctx, msg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func forget(ctx context.Context, store *stream.Store, offset uint64) error {
+	kept, err := store.JetStream().Stream(ctx, KeptStream)
+	if err != nil {
+		return err
+	}
+	return kept.Purge(ctx, jetstream.WithPurgeSubject(keptSubject(offset)))
+}
+
+func keptSubject(offset uint64) string { return keptPrefix + strconv.FormatUint(offset, 10) }
+
+// keptEvent returns the copy of a pruned event, or [stream.ErrNotFound].
+func keptEvent(ctx context.Context, store *stream.Store, offset uint64) (event.Event, error) {
+	kept, err := store.JetStream().Stream(ctx, KeptStream)
+	var msg *jetstream.RawStreamMsg
+	if err == nil {
+		msg, err = kept.GetLastMsgForSubject(ctx, keptSubject(offset))
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrMsgNotFound) {
+		err = stream.ErrNotFound
+	}
+	if err != nil {
+		return event.Event{}, err
+	}
+	msg.Subject, msg.Sequence = msg.Header.Get(keptSubjectHeader), offset
+	return stream.DecodeStored(msg)
+}

@@ -1,0 +1,211 @@
+package consumers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/stream"
+)
+
+// Status says how a consumer is doing.
+type Status struct {
+	Name    string
+	Sources []string
+	Types   event.Types
+	Mode    Mode
+
+	// Running is whether a copy holds the lease, which it does when paused too.
+	// Holder and Standbys are then the copies, each as host:pid.
+	Running  bool
+	Holder   string
+	Standbys []string
+	Paused   bool
+	// Replaying is whether a replay has events left to read.
+	Replaying bool
+
+	// Position is the last offset that the consumer has read.
+	Position uint64
+	// Lag is the number of unfinished events. Those that the consumer has not
+	// read yet count whatever their type.
+	Lag uint64
+	// OldestWaiting is when the oldest of them was received, or zero.
+	OldestWaiting time.Time
+	// Retrying is the number of events that have failed and will be tried again.
+	Retrying uint64
+	// Dead is the number of dead letters.
+	Dead uint64
+
+	// These count from the consumer's first start: handlers that succeeded,
+	// attempts that failed, events dropped as stale, and those dropped as a
+	// [Repeat], [Duplicate] or [Conflict].
+	Handled, Failed, Stale, Repeats uint64
+}
+
+// Activity returns "paused", "running" or "stopped".
+func (s Status) Activity() string {
+	switch {
+	case s.Paused:
+		return "paused"
+	case s.Running:
+		return "running"
+	default:
+		return "stopped"
+	}
+}
+
+// List returns the status of every consumer, by name.
+func List(ctx context.Context, store *stream.Store) ([]Status, error) {
+	all, err := All(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	var list []Status
+	for _, c := range all {
+		switch status, err := c.status(ctx); {
+		case err == nil:
+			list = append(list, status)
+		case !errors.Is(err, jetstream.ErrStreamNotFound): // removed just now
+			return nil, fmt.Errorf("consumer %s: %w", c.name, err)
+		}
+	}
+	return list, nil
+}
+
+// Status takes a few small requests, however large the store.
+func (c *Consumer) Status(ctx context.Context) (Status, error) {
+	fresh, err := Open(ctx, c.store, c.name) // for the server's time
+	if err != nil {
+		return Status{}, err
+	}
+	return fresh.status(ctx)
+}
+
+func (c *Consumer) status(ctx context.Context) (Status, error) {
+	// The durable is asked first. An event that moves from its count to the
+	// summary's meanwhile is then counted twice, and never missed.
+	durable, err := c.store.JetStream().Consumer(ctx, stream.Name, c.name)
+	if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return Status{}, fmt.Errorf("read durable: %w", err)
+	}
+	s, storedAt, err := c.glance(ctx)
+	if err != nil {
+		return Status{}, err
+	}
+	status := Status{
+		Name: c.name, Sources: s.Sources, Types: s.Types, Mode: s.Mode,
+		Paused: s.Paused, Replaying: s.Replay != 0,
+		Position: s.Position, Lag: s.Tasks, Retrying: s.Retrying, Dead: s.Dead,
+		Handled: s.Handled, Failed: s.Failed, Stale: s.Stale, Repeats: s.Repeats,
+	}
+	if s.Holder.alive(c.store.JetStream().Conn(), c.journal.OpenedAt().Sub(storedAt)) {
+		status.Running, status.Holder, status.Standbys = true, s.Holder.Name, s.Standbys
+	}
+	for _, o := range s.pending() {
+		status.expect(o)
+	}
+
+	unread, err := c.unread(ctx, s.summary, durable)
+	if err != nil {
+		return Status{}, err
+	}
+	status.Lag += unread
+	oldest := s.Oldest
+	if oldest == 0 && unread > 0 {
+		if oldest, err = c.nextUnread(ctx, s.summary); err != nil {
+			return Status{}, err
+		}
+	}
+	if oldest != 0 {
+		if ev, err := (storedEvents{ctx, c.store}).at(oldest); err == nil {
+			status.OldestWaiting = ev.ReceivedAt
+		}
+	}
+	return status, nil
+}
+
+// expect shows the effect of an order that is not obeyed yet.
+func (s *Status) expect(o order) {
+	switch o.Verb {
+	case verbPause, verbResume:
+		s.Paused = o.Verb == verbPause
+	case verbRetry:
+		s.Lag += o.Count
+		s.Dead -= min(s.Dead, o.Count)
+	case verbDrop:
+		s.Dead -= min(s.Dead, o.Count)
+	case verbReplay:
+		s.Replaying = true
+	}
+}
+
+// glance returns the summary, when it was stored, and the orders if any is pending.
+func (c *Consumer) glance(ctx context.Context) (s state, storedAt time.Time, err error) {
+	head, err := c.journal.Head(ctx)
+	if err == nil {
+		s.summary, err = decode[summary](head.Summary)
+	}
+	if err != nil {
+		return s, storedAt, err
+	}
+	stored, _, err := c.journal.LastOrder(ctx)
+	if err != nil {
+		return s, storedAt, err
+	}
+	if last, err := decode[order](stored); err != nil || last.Number <= s.Obeyed {
+		return s, head.StoredAt, err
+	}
+	orders, err := c.journal.Orders(ctx)
+	if err == nil {
+		s.orders, err = decodeOrders(orders)
+	}
+	return s, head.StoredAt, err
+}
+
+// unread counts the events of the consumer's sources after its position. The
+// durable knows, unless it is missing or a crash has left it elsewhere.
+func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Consumer) (uint64, error) {
+	if durable != nil {
+		info := durable.CachedInfo()
+		acknowledged := max(info.AckFloor.Stream+1, info.Config.OptStartSeq) - 1
+		if acknowledged == s.Position {
+			return info.NumPending + uint64(info.NumAckPending), nil
+		}
+	}
+	if len(s.Sources) == 0 {
+		return 0, nil
+	}
+	js := c.store.JetStream()
+	counter, err := js.CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{
+		FilterSubjects: s.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: s.Position + 1,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
+	})
+	if err != nil {
+		return 0, fmt.Errorf("count unread events: %w", err)
+	}
+	_ = js.DeleteConsumer(ctx, stream.Name, counter.CachedInfo().Name) // else it expires
+	return counter.CachedInfo().NumPending, nil
+}
+
+// nextUnread returns the first offset of the consumer's sources after its
+// position, or 0.
+func (c *Consumer) nextUnread(ctx context.Context, s summary) (next uint64, err error) {
+	events, err := c.store.JetStream().Stream(ctx, stream.Name)
+	if err != nil {
+		return 0, fmt.Errorf("open stream %s: %w", stream.Name, err)
+	}
+	for _, subject := range s.subjects() {
+		switch msg, err := events.GetMsg(ctx, s.Position+1, jetstream.WithGetMsgSubject(subject)); {
+		case errors.Is(err, jetstream.ErrMsgNotFound):
+		case err != nil:
+			return 0, fmt.Errorf("find the next event: %w", err)
+		case next == 0 || msg.Sequence < next:
+			next = msg.Sequence
+		}
+	}
+	return next, nil
+}
