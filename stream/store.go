@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/event"
@@ -94,10 +95,35 @@ func (s *Store) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
 // one or the other is on disk. After an error e may yet be stored, and its
 // body must not be reused.
 func (s *Store) Append(ctx context.Context, e event.Event) (event.Receipt, error) {
-	ack, err := s.writer.Publish(ctx, encode(e))
+	receipts, err := s.AppendAll(ctx, []event.Event{e})
 	if err != nil {
-		return event.Receipt{}, fmt.Errorf("store event: %w", err)
+		return event.Receipt{}, err
 	}
+	return receipts[0], nil
+}
+
+// AppendAll is [Store.Append] for the events of one request, in their order.
+func (s *Store) AppendAll(ctx context.Context, events []event.Event) ([]event.Receipt, error) {
+	msgs := make([]*nats.Msg, len(events))
+	for i, e := range events {
+		msgs[i] = encode(e)
+	}
+	acks, err := s.writer.PublishInOrder(ctx, msgs)
+	if err != nil {
+		return nil, fmt.Errorf("store event: %w", err)
+	}
+	receipts := make([]event.Receipt, len(events))
+	for i, e := range events {
+		if receipts[i], err = s.receipt(ctx, e, acks[i]); err != nil {
+			return nil, err
+		}
+	}
+	return receipts, nil
+}
+
+// receipt tells a repeat from a conflict by reading the original, so that the
+// answer is the same after a restart and from every copy of the bridge.
+func (s *Store) receipt(ctx context.Context, e event.Event, ack commit.Ack) (event.Receipt, error) {
 	if !ack.Duplicate {
 		return event.Receipt{Outcome: event.Stored, Offset: ack.Sequence}, nil
 	}

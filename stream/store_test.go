@@ -272,3 +272,17 @@ func TestProvisionRefusesAStreamThatLosesEvents(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+func TestEventsOfOneRequestKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	s := streamtest.New(t)
+	var events []event.Event
+	for i := range 1100 {
+		events = append(events, sample(fmt.Sprint(i)))
+	}
+	receipts, err := s.AppendAll(t.Context(), append(events, sample("7")))
+	require.NoError(t, err)
+	require.Equal(t, event.Receipt{Outcome: event.Stored, Offset: 8}, receipts[7])
+	require.Equal(t, event.Receipt{Outcome: event.Repeated, Offset: 8}, receipts[1100])
+	require.Equal(t, ids(events), ids(collect(t, s.Events(t.Context(), stream.Filter{}))))
+}

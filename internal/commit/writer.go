@@ -141,11 +141,7 @@ func (w *Writer) dispatch() {
 
 // take removes up to n writes from the queue. The caller holds mu.
 func (w *Writer) take(n int) []*write {
-	count, size := 0, 0
-	for count < min(n, len(w.waiting)) && size < maxBatchBytes {
-		size += len(w.waiting[count].msg.Data)
-		count++
-	}
+	count := batchLength(min(n, len(w.waiting)), func(i int) *nats.Msg { return w.waiting[i].msg })
 	taken := append([]*write(nil), w.waiting[:count]...)
 	clear(w.waiting[:count])
 	w.waiting = w.waiting[count:]
