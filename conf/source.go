@@ -1,0 +1,149 @@
+package conf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/bridge/bridge/internal/textfile"
+	"github.com/bridge/bridge/senders"
+)
+
+const (
+	// LargestBody is the most that max_body may be. It leaves room for our
+	// headers in the largest record that NATS stores.
+	LargestBody = 31 << 20
+	// maxSecretFile is far above any secret or key.
+	maxSecretFile = 64 << 10
+)
+
+// Source is one merchant of one sender in one environment.
+type Source struct {
+	// Sender is the name of a preset.
+	Sender Word `yaml:"sender"`
+	// Path is the URL path that the sender posts to, or several during a move.
+	Path List `yaml:"path"`
+	// Secrets are shared secrets: several during a rotation.
+	Secrets List `yaml:"secrets"`
+	// SecretFiles are files that each hold one secret.
+	SecretFiles List `yaml:"secret_files"`
+	// PublicKeys are the sender's public keys.
+	PublicKeys List `yaml:"public_keys"`
+	// JWKSURL is where the sender publishes its keys.
+	JWKSURL string `yaml:"jwks_url"`
+	// TestKeyFile holds a private key for `bridge send`, which the source then trusts.
+	TestKeyFile string `yaml:"test_key_file"`
+	// Merchant is your account's id at the sender.
+	Merchant string `yaml:"merchant"`
+	// Environment is the only one that the source accepts. The default is PRODUCTION.
+	Environment string `yaml:"environment"`
+	// Tolerance is how far a signed time may be from our clock.
+	Tolerance Duration `yaml:"tolerance"`
+	// MaxBody is the largest body, after decompression.
+	MaxBody Size `yaml:"max_body"`
+	// PublicURL is the URL as the sender has it, for senders that sign it.
+	PublicURL string `yaml:"public_url"`
+	// OnConflict is what a known identity with another body gets: record, reject or ignore.
+	OnConflict Word `yaml:"on_conflict"`
+
+	config senders.Config
+}
+
+var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// SourceNames returns the names of the sources in the order of the file.
+func (c *Config) SourceNames() []string {
+	return slices.SortedFunc(maps.Keys(c.Sources), func(a, b string) int {
+		return cmp.Or(c.doc.line([]string{"sources", a})-c.doc.line([]string{"sources", b}), strings.Compare(a, b))
+	})
+}
+
+func (c *Config) checkSources() {
+	if len(c.Sources) == 0 {
+		c.doc.fail([]string{"sources"}, "needs at least one source; `bridge init SENDER` writes an example")
+	}
+	for _, name := range c.SourceNames() {
+		if c.Sources[name] == nil {
+			c.Sources[name] = &Source{}
+		}
+		c.checkSource(name, c.Sources[name])
+	}
+	if len(c.doc.problems) == 0 {
+		if _, err := c.Routes(LargestBody); err != nil {
+			c.doc.problems = append(c.doc.problems, err)
+		}
+	}
+}
+
+func (c *Config) checkSource(name string, s *Source) {
+	key := func(field string) []string { return []string{"sources", name, field} }
+	if !validName.MatchString(name) {
+		c.doc.fail([]string{"sources", name}, "a name has 1 to 64 letters, digits, '-' and '_'")
+	}
+	description, known := senders.Preset(string(s.Sender))
+	if !known {
+		c.doc.fail(key("sender"), "%q is not a known sender; use %s", s.Sender, choices(senders.Presets()))
+		return
+	}
+	c.checkPaths(name, s, description.Needs().SecretPath)
+	c.oneOf(s.OnConflict, []Word{"record", "reject", "ignore"}, key("on_conflict")...)
+	if s.Tolerance == 0 && c.doc.has(key("tolerance")...) {
+		c.doc.fail(key("tolerance"), "must be more than 0")
+	}
+	if s.Merchant = strings.TrimSpace(s.Merchant); s.Merchant == "" && c.doc.has(key("merchant")...) {
+		c.doc.fail(key("merchant"), "is empty; give your account's id at the sender")
+	}
+
+	s.config = senders.Config{
+		Name: name, Sender: description, Secrets: s.Secrets, PublicKeys: s.PublicKeys, JWKSURL: s.JWKSURL,
+		Merchant: s.Merchant, Environment: s.Environment, PublicURL: s.PublicURL,
+		Tolerance: time.Duration(s.Tolerance), MaxBody: int(s.MaxBody), OnConflict: senders.ConflictPolicy(s.OnConflict),
+	}
+	for _, path := range s.SecretFiles {
+		s.config.Secrets = append(s.config.Secrets, c.readSecret(path, key("secret_files")))
+	}
+	if s.TestKeyFile != "" {
+		s.config.TestKey = c.readSecret(s.TestKeyFile, key("test_key_file"))
+	}
+}
+
+// readSecret returns a file's text without the white space around it.
+func (c *Config) readSecret(path string, key []string) string {
+	text, err := textfile.Read(c.resolve(path), maxSecretFile)
+	if text = strings.TrimSpace(text); err != nil {
+		c.doc.fail(key, "%v", err)
+	} else if text == "" {
+		c.doc.fail(key, "%s is empty; put the secret in it", path)
+	}
+	return text
+}
+
+// NewSource returns a source that takes no body over storeLimit: the sender's
+// default shrinks to fit, and a max_body that does not fit is an error.
+func (c *Config) NewSource(name string, storeLimit int) (*senders.Source, error) {
+	s, known := c.Sources[name]
+	if !known {
+		return nil, fmt.Errorf("%s has no source %q; use %s", c.doc.path, name, choices(c.SourceNames()))
+	}
+	if int64(s.MaxBody) > int64(storeLimit) {
+		return nil, c.doc.problem([]string{"sources", name, "max_body"},
+			"the store takes at most %s; lower it, or raise max_payload on an external NATS server", humanize.IBytes(uint64(storeLimit)))
+	}
+	config := s.config
+	source, err := senders.NewSource(config)
+	if err == nil && source.MaxBody() > storeLimit {
+		config.MaxBody = storeLimit
+		source, err = senders.NewSource(config)
+	}
+	if bad, ok := errors.AsType[*senders.ConfigError](err); ok {
+		return nil, c.doc.problem(append([]string{"sources", name}, strings.Split(bad.Field, ".")...), "%s", bad.Problem)
+	}
+	return source, err
+}
