@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -20,6 +21,9 @@ import (
 
 // Name is the JetStream stream that holds the events.
 const Name = "WEBHOOKS"
+
+// recordOverhead is what the NATS file store adds to a message.
+const recordOverhead = 34
 
 var (
 	// ErrNotFound means that nothing is stored at an offset.
@@ -35,6 +39,8 @@ type Store struct {
 	quarantine jetstream.Stream
 	config     jetstream.StreamConfig // of events, when it was opened
 	writer     *commit.Writer
+	// refusedSize is about the size of the last event, if storing it failed.
+	refusedSize atomic.Int64
 }
 
 // Open returns the store that a bridge has created on js, changing nothing.
@@ -110,7 +116,11 @@ func (s *Store) AppendAll(ctx context.Context, events []event.Event) ([]event.Re
 	}
 	acks, err := s.writer.PublishInOrder(ctx, msgs)
 	if err != nil {
+		s.refusedSize.Store(int64(msgs[0].Size()) + recordOverhead)
 		return nil, fmt.Errorf("store event: %w", err)
+	}
+	if s.refusedSize.Load() != 0 && len(acks) > 0 && !acks[0].Duplicate {
+		s.refusedSize.Store(0)
 	}
 	receipts := make([]event.Receipt, len(events))
 	for i, e := range events {

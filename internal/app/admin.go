@@ -1,0 +1,29 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+)
+
+func (a *App) startAdmin(context.Context) error {
+	listener, err := net.Listen("tcp", a.config.Admin.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with `admin.listen`", err)
+	}
+	a.adminAddr = listener.Addr()
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) {
+		if err := a.ready(r.Context()); err != nil {
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	a.serve("admin.listen", &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}, listener)
+	return nil
+}
