@@ -1,0 +1,87 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/mattn/go-isatty"
+
+	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/internal/storage"
+)
+
+// env is what every command is given.
+type env struct {
+	configFile   string
+	in, out, err *os.File
+}
+
+// storeFunc is the part of a command that uses the store. It prints to out.
+type storeFunc func(store *storage.Storage, out io.Writer) error
+
+// withStore runs use on the store, without needing the senders' secrets.
+func (e *env) withStore(ctx context.Context, use storeFunc) error {
+	config, err := conf.LoadStore(e.configFile)
+	if err != nil {
+		return err
+	}
+	return e.withStoreOf(ctx, config, use)
+}
+
+// withStoreOf runs use on a config's store. If the command has to hold the store
+// itself, its output waits in a file, so that a slow reader such as a pager
+// cannot keep `bridge serve` from starting.
+func (e *env) withStoreOf(ctx context.Context, config *conf.Config, use storeFunc) error {
+	store, err := storage.ForCommand(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+	if info, err := e.out.Stat(); store.Server == nil || (err == nil && info.Mode().IsRegular()) {
+		return use(store, e.out)
+	}
+
+	spool, err := os.CreateTemp(config.DataDir, ".output-*")
+	if err != nil {
+		return err
+	}
+	if os.Remove(spool.Name()) != nil { // Windows cannot remove an open file
+		defer os.Remove(spool.Name())
+	}
+	defer spool.Close()
+	err = use(store, spool)
+	store.Close()
+	_, copyErr := io.Copy(e.out, io.NewSectionReader(spool, 0, 1<<62))
+	return errors.Join(err, copyErr)
+}
+
+// confirm asks a question, unless yes is set. Do not hold the store meanwhile.
+func (e *env) confirm(ctx context.Context, yes bool, question string) error {
+	if yes {
+		return nil
+	}
+	fmt.Fprintf(e.err, "%s [y/N] ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(e.in).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case <-ctx.Done():
+	case word := <-answer:
+		if word == "y" || word == "yes" {
+			return nil
+		}
+	}
+	fmt.Fprintln(e.err)
+	return errors.New("not confirmed, so nothing was changed; answer y, or pass --yes")
+}
+
+func isTerminal(file *os.File) bool {
+	return isatty.IsTerminal(file.Fd()) || isatty.IsCygwinTerminal(file.Fd())
+}

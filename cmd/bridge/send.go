@@ -1,0 +1,86 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/bridge/bridge/conf"
+)
+
+type sendCmd struct {
+	Source string `arg:"" help:"The source to sign for."`
+	File   string `arg:"" optional:"" help:"The body, or - for standard input. The default is a sample with a fresh id."`
+	URL    string `placeholder:"URL" help:"Where the bridge is, without a path. The default is the config's listen address."`
+}
+
+func (c *sendCmd) Run(ctx context.Context, env *env) error {
+	config, err := conf.Load(env.configFile)
+	if err != nil {
+		return err
+	}
+	source, err := config.NewSource(c.Source, conf.LargestBody)
+	if err != nil {
+		return err
+	}
+	var body []byte
+	switch c.File {
+	case "":
+		body = source.Sample()
+	case "-":
+		body, err = io.ReadAll(env.in)
+	default:
+		body, err = os.ReadFile(c.File)
+	}
+	if err != nil {
+		return err
+	}
+	// An editor's byte order mark is no part of what a sender would post.
+	signed, err := source.Sign(bytes.TrimPrefix(body, []byte("\ufeff")), time.Now())
+	if err != nil {
+		return err
+	}
+
+	base := strings.TrimSuffix(c.URL, "/")
+	if base == "" {
+		base = "http://" + localAddress(config.Listen)
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, base+config.Sources[c.Source].Path[0], bytes.NewReader(signed.Body))
+	if err != nil {
+		return fmt.Errorf("%s is not a URL; write it like https://hooks.example.com", base)
+	}
+	request.Header, request.URL.RawQuery = signed.Header, signed.Query
+	response, err := http.DefaultClient.Do(request)
+	if failed, ok := errors.AsType[*url.Error](err); ok { // its own text has the path, which may be a secret
+		return fmt.Errorf("post to %s: %w; is `bridge serve` running?", base, failed.Err)
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(response.Body, 4<<10))
+	if err != nil {
+		return err
+	}
+	fmt.Fprintln(env.out, response.StatusCode, printable(string(answer)))
+	if response.StatusCode/100 != 2 {
+		return errors.New("the bridge did not accept the event")
+	}
+	return nil
+}
+
+// localAddress returns the address at which this machine reaches a listener.
+func localAddress(listen string) string {
+	host, port, _ := net.SplitHostPort(listen)
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return net.JoinHostPort(host, port)
+}
