@@ -1,0 +1,29 @@
+version: "3"
+
+tasks:
+  default:
+    silent: true
+    cmd: task --list
+
+  build:
+    desc: Build ./bridge
+    env: {CGO_ENABLED: 0}
+    cmd: go build -o bridge ./cmd/bridge
+
+  demo:
+    desc: Run the whole pipeline against local stand-ins
+    cmd: go run ./cmd/bridge demo {{.CLI_ARGS}}
+
+  test:
+    desc: Run the tests
+    cmd: go test ./... {{.CLI_ARGS}}
+
+  lint:
+    desc: Run go vet and golangci-lint
+    cmds:
+      - go vet ./...
+      - golangci-lint run
+
+  bench:
+    desc: Measure the bridge beside its peers (task bench -- -only ingest/hmac)
+    cmd: go run ./tests/bench {{.CLI_ARGS}}
