@@ -61,7 +61,7 @@ func (s *shift) recreate(ctx context.Context, position uint64) (jetstream.Consum
 	}
 	return s.store.JetStream().CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{
 		Durable:        s.config.Name,
-		Description:    "Feeds a bridge consumer, whose state is in the stream " + StreamPrefix + s.config.Name,
+		Description:    s.config.selection().describe(),
 		DeliverPolicy:  jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:    position + 1,
 		AckPolicy:      jetstream.AckAllPolicy,

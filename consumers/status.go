@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -109,7 +110,7 @@ func (c *Consumer) status(ctx context.Context) (Status, error) {
 		status.expect(o)
 	}
 
-	unread, err := c.unread(ctx, s.summary, durable)
+	unread, err := c.unread(ctx, s.summary, durable, status.Running)
 	if err != nil {
 		return Status{}, err
 	}
@@ -167,12 +168,14 @@ func (c *Consumer) glance(ctx context.Context) (s state, storedAt time.Time, err
 }
 
 // unread counts the events of the consumer's sources after its position. The
-// durable knows, unless it is missing or a crash has left it elsewhere.
-func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Consumer) (uint64, error) {
+// durable knows, unless it is missing, was left behind by a crash or a change
+// of selection, or is so new that the server may still be counting.
+func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Consumer, running bool) (uint64, error) {
 	if durable != nil {
 		info := durable.CachedInfo()
-		acknowledged := max(info.AckFloor.Stream+1, info.Config.OptStartSeq) - 1
-		if acknowledged == s.Position {
+		behind := !running && max(info.AckFloor.Stream+1, info.Config.OptStartSeq) <= s.Position
+		current := info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects())
+		if !behind && current && info.TimeStamp.Sub(info.Created) > time.Second {
 			return info.NumPending + uint64(info.NumAckPending), nil
 		}
 	}

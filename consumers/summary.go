@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
@@ -71,6 +72,16 @@ func (s selection) subjects() []string {
 		subjects[i] = stream.SourceSubjects(source)
 	}
 	return subjects
+}
+
+// describe returns the description of the consumer's JetStream durable.
+func (s selection) describe() string {
+	types := "all types"
+	if len(s.Types) > 0 {
+		types = fmt.Sprintf("types %q", s.Types)
+	}
+	text := fmt.Sprintf("bridge consumer of %s, mode %s", types, s.Mode)
+	return strings.ToValidUTF8(text[:min(len(text), 4000)], "") // NATS takes 4 KiB
 }
 
 func (s selection) sameEvents(other selection) bool {
