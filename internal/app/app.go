@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -23,24 +24,40 @@ const drainTime = 10 * time.Second
 
 // App is a running bridge.
 type App struct {
-	config  *conf.Config
+	config  *conf.Config // as at the start; [App.Config] follows reloads
+	current atomic.Pointer[current]
 	log     zerolog.Logger
 	storage *storage.Storage
-	routing conf.Routing
 	ingress *ingress.Server
 	health  health
+
+	// Steps that come before startAdmin and startIngress add to these.
+	admin     *http.ServeMux
+	observers []func(ingress.Report) // each runs on the request's goroutine
 
 	addr, adminAddr net.Addr
 	failed          chan error
 	stops           []func() // undo the start, last first
 }
 
+// current is what a reload replaces. Nothing in it changes once it is in use.
+type current struct {
+	config  *conf.Config
+	routing conf.Routing
+}
+
 // Start opens the store and returns once the bridge is receiving. ctx bounds
 // only the start; [App.Close] stops the bridge.
 func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, error) {
-	a := &App{config: config, log: log, failed: make(chan error, 1)}
+	a := &App{config: config, log: log, admin: http.NewServeMux(), failed: make(chan error, 1)}
 	// Close runs the other way: no new events, then no work on them, then no store.
-	for _, step := range []func(context.Context) error{a.openStore, a.startSources, a.startAdmin, a.startIngress} {
+	steps := []func(context.Context) error{
+		a.openStore,
+		a.startSources,
+		a.startAdmin,
+		a.startIngress,
+	}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			a.Close()
 			return nil, err
@@ -49,6 +66,12 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 	log.Info().Stringer("listen", a.addr).Stringer("admin", a.adminAddr).Strs("sources", config.SourceNames()).Msg("receiving")
 	return a, nil
 }
+
+// Config returns the config as last loaded. The caller must not change it.
+func (a *App) Config() *conf.Config { return a.current.Load().config }
+
+// Routing returns the sources that are receiving now.
+func (a *App) Routing() conf.Routing { return a.current.Load().routing }
 
 // Addr returns the address that senders post to.
 func (a *App) Addr() net.Addr { return a.addr }
@@ -132,9 +155,15 @@ func (a *App) startIngress(context.Context) error {
 		return fmt.Errorf("%w; choose another address with `listen`", err)
 	}
 	a.addr = listener.Addr()
-	a.ingress = ingress.New(a.routing.Endpoints, ingress.Options{Store: a.storage, Log: a.log})
+	a.ingress = ingress.New(a.Routing().Endpoints, ingress.Options{Store: a.storage, Log: a.log, Observe: a.observe})
 	a.serve("listen", a.ingress, listener)
 	a.health.receiving.Store(true)
 	a.onClose(func() { a.health.receiving.Store(false) })
 	return nil
+}
+
+func (a *App) observe(report ingress.Report) {
+	for _, observer := range a.observers {
+		observer(report)
+	}
 }

@@ -9,12 +9,14 @@ import (
 )
 
 // startSources builds the sources and keeps their keys fresh.
-func (a *App) startSources(context.Context) (err error) {
+func (a *App) startSources(context.Context) error {
 	limit := min(a.storage.MaxBody(), conf.LargestBody)
-	if a.routing, err = a.config.Routes(limit); err != nil {
+	routing, err := a.config.Routes(limit)
+	if err != nil {
 		return err
 	}
-	for _, source := range a.routing.Sources {
+	a.current.Store(&current{a.config, routing})
+	for _, source := range routing.Sources {
 		log := a.log.With().Str("source", source.Name()).Logger()
 		if source.MaxBody() == limit && a.config.Sources[source.Name()].MaxBody == 0 {
 			log.Info().Str("max_body", humanize.IBytes(uint64(limit))).Msg("the NATS server's max_payload limits bodies")
