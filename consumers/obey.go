@@ -80,5 +80,5 @@ func (s *state) replays(r Replay, ev *event.Event) bool {
 		return false
 	}
 	fate := s.dropped(ev.Offset)
-	return r.From == r.To || (fate != Repeat && (fate != Stale || s.Mode == Every))
+	return r.ID != "" || r.From == r.To || (fate != Repeat && (fate != Stale || s.Mode == Every))
 }

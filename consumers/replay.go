@@ -14,7 +14,7 @@ import (
 //
 // It takes only events that the consumer selects and has read. It leaves out
 // those that the consumer's mode drops, so that a [Latest] consumer ends at the
-// newest state again, unless From and To name one event.
+// newest state again, unless ID, or From and To, name one event.
 type Replay struct {
 	// Since is the earliest time received, and Until the first that is too late.
 	Since time.Time `json:"since,omitzero"`
@@ -22,6 +22,8 @@ type Replay struct {
 	// From and To are the lowest and the highest offset.
 	From         uint64      `json:"from,omitempty"`
 	To           uint64      `json:"to,omitempty"`
+	Sources      []string    `json:"sources,omitempty"`
+	ID           string      `json:"id,omitempty"`
 	ResourceType string      `json:"resource_type,omitempty"`
 	ResourceID   string      `json:"resource_id,omitempty"`
 	Types        event.Types `json:"types,omitempty"`
@@ -30,8 +32,11 @@ type Replay struct {
 }
 
 func (r Replay) filter(s selection) stream.Filter {
+	if len(r.Sources) == 0 {
+		r.Sources = s.Sources
+	}
 	return stream.Filter{
-		Sources: s.Sources, Types: r.Types, ResourceType: r.ResourceType, ResourceID: r.ResourceID,
+		Sources: r.Sources, Types: r.Types, ID: r.ID, ResourceType: r.ResourceType, ResourceID: r.ResourceID,
 		Since: r.Since, Until: r.Until, From: r.From, To: r.To,
 	}
 }

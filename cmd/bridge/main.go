@@ -27,6 +27,11 @@ type commands struct {
 	Events     eventsCmd     `cmd:"" group:"Inspect" help:"List stored events."`
 	Quarantine quarantineCmd `cmd:"" group:"Inspect" help:"List, release or drop verified requests that did not become events."`
 
+	Consumers consumersCmd `cmd:"" group:"Consume" help:"List, pause, resume or remove consumers."`
+	State     stateCmd     `cmd:"" group:"Consume" help:"Show the last applied sequence of each resource, or the events dropped."`
+	Dead      deadCmd      `cmd:"" group:"Consume" help:"List, retry or drop dead letters."`
+	Replay    replayCmd    `cmd:"" group:"Consume" help:"Hand stored events to a consumer again."`
+
 	Version versionCmd `cmd:"" group:"Other" help:"Print the version."`
 }
 
