@@ -27,6 +27,8 @@ type Config struct {
 	Stream  Stream `yaml:"stream"`
 	// Sources are by name. A source is one merchant of one sender in one environment.
 	Sources map[string]*Source `yaml:"sources"`
+	// Consumers are by name. Each hands the events of some sources to a sink.
+	Consumers map[string]*Consumer `yaml:"consumers"`
 
 	doc *document
 }
@@ -51,7 +53,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, c.doc.result(c.checkStore, c.checkSources)
+	return c, c.doc.result(c.checkStore, c.checkSources, c.checkConsumers)
 }
 
 // LoadStore reads only what is needed to reach the store and the admin

@@ -31,6 +31,8 @@ type App struct {
 	ingress *ingress.Server
 	health  health
 
+	consumers map[string]runningConsumer // by name
+
 	// Steps that come before startAdmin and startIngress add to these.
 	admin     *http.ServeMux
 	observers []func(ingress.Report) // each runs on the request's goroutine
@@ -54,6 +56,7 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 	steps := []func(context.Context) error{
 		a.openStore,
 		a.startSources,
+		a.startConsumers,
 		a.startAdmin,
 		a.startIngress,
 	}

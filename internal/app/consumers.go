@@ -1,0 +1,82 @@
+package app
+
+import (
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/consumers"
+)
+
+const (
+	// registerTime bounds what a store that is down adds to a start.
+	registerTime = 3 * time.Second
+	// restartWait is the pause before a consumer that cannot run is tried again.
+	restartWait = 10 * time.Second
+)
+
+// runningConsumer is a configured consumer at work or standing by.
+type runningConsumer struct {
+	config *conf.Consumer
+	stop   func()
+}
+
+func (a *App) startConsumers(ctx context.Context) error {
+	a.consumers = map[string]runningConsumer{}
+	a.onClose(func() { a.stopConsumers(func(string) bool { return true }) })
+	return a.applyConsumers(ctx, a.Config())
+}
+
+// applyConsumers makes the running consumers those of config, and leaves the
+// unchanged ones at work. If it returns an error it has changed nothing.
+func (a *App) applyConsumers(ctx context.Context, config *conf.Config) error {
+	unchanged := func(name string) bool { return reflect.DeepEqual(a.consumers[name].config, config.Consumers[name]) }
+	sinks, err := openSinks(config, slices.DeleteFunc(config.ConsumerNames(), unchanged))
+	if err != nil {
+		return err
+	}
+	a.stopConsumers(func(name string) bool { return !unchanged(name) })
+
+	ctx, cancel := context.WithTimeout(ctx, registerTime)
+	defer cancel()
+	for name, sink := range sinks {
+		settings := config.Consumers[name].Settings(name)
+		settings.Log = a.log
+		// It is then listed, and retention waits for it, as soon as the bridge is
+		// ready. Run does this too, and reports what goes wrong.
+		_ = consumers.Create(ctx, a.Store(), settings)
+		a.consumers[name] = runningConsumer{config.Consumers[name], spawn(func(ctx context.Context) { a.runConsumer(ctx, settings, sink) })}
+	}
+	return nil
+}
+
+// stopConsumers lets the chosen consumers' grace periods run side by side.
+func (a *App) stopConsumers(chosen func(name string) bool) {
+	var stopping sync.WaitGroup
+	for name, consumer := range a.consumers {
+		if chosen(name) {
+			stopping.Go(consumer.stop)
+			delete(a.consumers, name)
+		}
+	}
+	stopping.Wait()
+}
+
+// runConsumer never fails the bridge: events must still be received, and the
+// other consumers run, while an operator mends this one.
+func (a *App) runConsumer(ctx context.Context, settings consumers.Config, sink sink) {
+	defer sink.close()
+	for {
+		if err := consumers.Run(ctx, a.Store(), settings, sink.handle); err != nil {
+			a.log.Error().Err(err).Str("consumer", settings.Name).Msg("consumer cannot run")
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(restartWait):
+		}
+	}
+}
