@@ -33,12 +33,6 @@ type Config struct {
 	doc *document
 }
 
-// Admin configures the listener for operators.
-type Admin struct {
-	// Listen is its host and port.
-	Listen string `yaml:"listen"`
-}
-
 // Log configures the log, which goes to standard error.
 type Log struct {
 	// Level is debug, info, warn or error.
@@ -78,6 +72,7 @@ func load(path string, sections []string) (*Config, error) {
 	}
 	c.Listen = c.address(cmp.Or(c.Listen, ":8080"), "listen")
 	c.Admin.Listen = c.address(cmp.Or(c.Admin.Listen, "127.0.0.1:8081"), "admin", "listen")
+	c.checkAdmin()
 	c.DataDir = c.resolve(cmp.Or(c.DataDir, "bridge-data"))
 	c.oneOf(c.Log.Level, []Word{"debug", "info", "warn", "error"}, "log", "level")
 	c.oneOf(c.Log.Format, []Word{"text", "json"}, "log", "format")

@@ -59,7 +59,7 @@ func (c *eventsCmd) Run(ctx context.Context, env *env) error {
 		}
 		filter, list := c.filter(), eventListing
 		filter.Follow, list.live = c.Follow, c.Follow
-		return list.print(out, c.format, store.Events(ctx, filter))
+		return list.print(out, c.format, ops.Events(ctx, store.Store, filter))
 	})
 	if c.Follow && ctx.Err() != nil {
 		return nil // an interrupt is how following ends

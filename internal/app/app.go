@@ -28,6 +28,7 @@ type App struct {
 	current atomic.Pointer[current]
 	log     zerolog.Logger
 	storage *storage.Storage
+	intake  ingress.Store // storage, as the ingress writes to it
 	ingress *ingress.Server
 	health  health
 
@@ -57,6 +58,7 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 		a.openStore,
 		a.startSources,
 		a.startConsumers,
+		a.startIndex,
 		a.startAdmin,
 		a.startIngress,
 	}
@@ -158,7 +160,7 @@ func (a *App) startIngress(context.Context) error {
 		return fmt.Errorf("%w; choose another address with `listen`", err)
 	}
 	a.addr = listener.Addr()
-	a.ingress = ingress.New(a.Routing().Endpoints, ingress.Options{Store: a.storage, Log: a.log, Observe: a.observe})
+	a.ingress = ingress.New(a.Routing().Endpoints, ingress.Options{Store: a.intake, Log: a.log, Observe: a.observe})
 	a.serve("listen", a.ingress, listener)
 	a.health.receiving.Store(true)
 	a.onClose(func() { a.health.receiving.Store(false) })
