@@ -17,8 +17,9 @@ const DefaultFile = "bridge.yaml"
 // Config is a config file, validated and with its defaults filled in.
 // docs/configuration.md describes each key.
 type Config struct {
-	// Listen is the host and port that senders post to.
+	// Listen is the host and port that senders post to. The default is :8080, or :443 with tls.domains.
 	Listen string `yaml:"listen"`
+	TLS    TLS    `yaml:"tls"`
 	// DataDir holds the embedded server's store and the generated credentials.
 	DataDir string `yaml:"data_dir"`
 	Admin   Admin  `yaml:"admin"`
@@ -47,7 +48,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, c.doc.result(c.checkStore, c.checkSources, c.checkConsumers)
+	return c, c.doc.result(c.checkStore, c.checkTLS, c.checkSources, c.checkConsumers)
 }
 
 // LoadStore reads only what is needed to reach the store and the admin
@@ -70,7 +71,7 @@ func load(path string, sections []string) (*Config, error) {
 	if err := doc.decode(c); err != nil {
 		return nil, err
 	}
-	c.Listen = c.address(cmp.Or(c.Listen, ":8080"), "listen")
+	c.Listen = c.address(cmp.Or(c.Listen, c.TLS.defaultListen()), "listen")
 	c.Admin.Listen = c.address(cmp.Or(c.Admin.Listen, "127.0.0.1:8081"), "admin", "listen")
 	c.checkAdmin()
 	c.DataDir = c.resolve(cmp.Or(c.DataDir, "bridge-data"))

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -49,9 +50,9 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return err
 	}
 
-	base := strings.TrimSuffix(c.URL, "/")
+	base, client := strings.TrimSuffix(c.URL, "/"), http.DefaultClient
 	if base == "" {
-		base = "http://" + localAddress(config.Listen)
+		base, client = ownListener(config)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
@@ -60,7 +61,7 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return fmt.Errorf("%s is not a URL; write it like https://hooks.example.com", base)
 	}
 	request.Header, request.URL.RawQuery = signed.Header, signed.Query
-	response, err := http.DefaultClient.Do(request)
+	response, err := client.Do(request)
 	if failed, ok := errors.AsType[*url.Error](err); ok { // its own text has the path, which may be a secret
 		return fmt.Errorf("post to %s: %w; is `bridge serve` running?", base, failed.Err)
 	}
@@ -74,6 +75,17 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return errors.New("the bridge did not accept the event")
 	}
 	return nil
+}
+
+// ownListener returns how to reach the config's listener from this machine. The
+// certificate is for a public name, not this address, so only --url checks it.
+func ownListener(config *conf.Config) (base string, client *http.Client) {
+	scheme := "http://"
+	if config.TLS.Enabled() {
+		scheme = "https://"
+	}
+	transport := &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}
+	return scheme + localAddress(config.Listen), &http.Client{Transport: transport}
 }
 
 // localAddress returns the address at which this machine reaches a listener.

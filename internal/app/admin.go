@@ -6,7 +6,22 @@ import (
 	"net"
 	"net/http"
 	"time"
+
+	"github.com/bridge/bridge/internal/metrics"
+	"github.com/bridge/bridge/senders"
 )
+
+func (a *App) startMetrics(context.Context) error {
+	a.metrics = metrics.New(metrics.Bridge{
+		Store:    a.Store(),
+		Ready:    a.ready,
+		Sources:  func() []*senders.Source { return a.Routing().Sources },
+		Expiries: a.expiries,
+	})
+	a.observers = append(a.observers, a.metrics.Observe)
+	a.admin.Handle("GET /metrics", a.metrics)
+	return nil
+}
 
 func (a *App) startAdmin(context.Context) error {
 	listener, err := net.Listen("tcp", a.config.Admin.Listen)
@@ -23,6 +38,12 @@ func (a *App) startAdmin(context.Context) error {
 		}
 		fmt.Fprintln(w, "ok")
 	})
-	a.serve("admin.listen", &http.Server{Handler: a.admin, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}, listener)
+	// An answer that never ends, such as a live tail, must not hold up a shutdown.
+	requests, endRequests := context.WithCancel(context.Background())
+	a.serve("admin.listen", &http.Server{
+		Handler: a.admin, BaseContext: func(net.Listener) context.Context { return requests },
+		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute,
+	}, listener)
+	a.onClose(endRequests)
 	return nil
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/ingress"
+	"github.com/bridge/bridge/internal/certs"
+	"github.com/bridge/bridge/internal/metrics"
 	"github.com/bridge/bridge/internal/storage"
 	"github.com/bridge/bridge/stream"
 )
@@ -30,6 +32,8 @@ type App struct {
 	storage *storage.Storage
 	intake  ingress.Store // storage, as the ingress writes to it
 	ingress *ingress.Server
+	certs   certs.Keeper // nil for plain HTTP
+	metrics *metrics.Metrics
 	health  health
 
 	consumers map[string]runningConsumer // by name
@@ -38,15 +42,17 @@ type App struct {
 	admin     *http.ServeMux
 	observers []func(ingress.Report) // each runs on the request's goroutine
 
-	addr, adminAddr net.Addr
-	failed          chan error
-	stops           []func() // undo the start, last first
+	listener  net.Listener
+	adminAddr net.Addr
+	failed    chan error
+	stops     []func() // undo the start, last first
 }
 
 // current is what a reload replaces. Nothing in it changes once it is in use.
 type current struct {
-	config  *conf.Config
-	routing conf.Routing
+	config   *conf.Config
+	routing  conf.Routing
+	stopKeys func() // ends the refreshing of the sources' keys
 }
 
 // Start opens the store and returns once the bridge is receiving. ctx bounds
@@ -56,9 +62,11 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 	// Close runs the other way: no new events, then no work on them, then no store.
 	steps := []func(context.Context) error{
 		a.openStore,
+		a.startMetrics,
 		a.startSources,
 		a.startConsumers,
 		a.startIndex,
+		a.listen,
 		a.startAdmin,
 		a.startIngress,
 	}
@@ -68,7 +76,8 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 			return nil, err
 		}
 	}
-	log.Info().Stringer("listen", a.addr).Stringer("admin", a.adminAddr).Strs("sources", config.SourceNames()).Msg("receiving")
+	log.Info().Stringer("listen", a.Addr()).Bool("https", a.certs != nil).Stringer("admin", a.adminAddr).
+		Strs("sources", config.SourceNames()).Msg("receiving")
 	return a, nil
 }
 
@@ -79,7 +88,7 @@ func (a *App) Config() *conf.Config { return a.current.Load().config }
 func (a *App) Routing() conf.Routing { return a.current.Load().routing }
 
 // Addr returns the address that senders post to.
-func (a *App) Addr() net.Addr { return a.addr }
+func (a *App) Addr() net.Addr { return a.listener.Addr() }
 
 // AdminAddr returns the address of the admin listener.
 func (a *App) AdminAddr() net.Addr { return a.adminAddr }
@@ -152,23 +161,4 @@ func (a *App) openStore(ctx context.Context) (err error) {
 	a.onClose(a.storage.Close)
 	a.onClose(spawn(a.watchStore))
 	return nil
-}
-
-func (a *App) startIngress(context.Context) error {
-	listener, err := net.Listen("tcp", a.config.Listen)
-	if err != nil {
-		return fmt.Errorf("%w; choose another address with `listen`", err)
-	}
-	a.addr = listener.Addr()
-	a.ingress = ingress.New(a.Routing().Endpoints, ingress.Options{Store: a.intake, Log: a.log, Observe: a.observe})
-	a.serve("listen", a.ingress, listener)
-	a.health.receiving.Store(true)
-	a.onClose(func() { a.health.receiving.Store(false) })
-	return nil
-}
-
-func (a *App) observe(report ingress.Report) {
-	for _, observer := range a.observers {
-		observer(report)
-	}
 }

@@ -8,26 +8,36 @@ import (
 	"github.com/bridge/bridge/conf"
 )
 
-// startSources builds the sources and keeps their keys fresh.
 func (a *App) startSources(context.Context) error {
-	limit := min(a.storage.MaxBody(), conf.LargestBody)
-	routing, err := a.config.Routes(limit)
+	routing, err := a.config.Routes(a.largestBody())
 	if err != nil {
 		return err
 	}
-	a.current.Store(&current{a.config, routing})
+	a.use(a.config, routing)
+	a.onClose(func() { a.current.Load().stopKeys() })
+	return nil
+}
+
+func (a *App) largestBody() int { return min(a.storage.MaxBody(), conf.LargestBody) }
+
+// use makes a config and its sources the current ones, and keeps their keys fresh.
+func (a *App) use(config *conf.Config, routing conf.Routing) {
+	var refreshers []func(context.Context)
 	for _, source := range routing.Sources {
+		a.metrics.AddSource(source.Name())
 		log := a.log.With().Str("source", source.Name()).Logger()
-		if source.MaxBody() == limit && a.config.Sources[source.Name()].MaxBody == 0 {
+		if limit := a.largestBody(); source.MaxBody() == limit && config.Sources[source.Name()].MaxBody == 0 {
 			log.Info().Str("max_body", humanize.IBytes(uint64(limit))).Msg("the NATS server's max_payload limits bodies")
 		}
-		a.onClose(spawn(func(ctx context.Context) {
+		refreshers = append(refreshers, func(ctx context.Context) {
 			source.RefreshKeys(ctx, func(err error) {
 				if err != nil && ctx.Err() == nil {
 					log.Warn().Err(err).Msg("could not fetch the sender's keys")
 				}
 			})
-		}))
+		})
 	}
-	return nil
+	if old := a.current.Swap(&current{config, routing, spawn(refreshers...)}); old != nil {
+		old.stopKeys()
+	}
 }

@@ -39,6 +39,9 @@ func (d Dir) LockFile() string { return filepath.Join(string(d), "lock") }
 // Store is the folder that NATS writes to.
 func (d Dir) Store() string { return filepath.Join(string(d), "jetstream") }
 
+// Certificates is the folder for automatic certificates and their account.
+func (d Dir) Certificates() string { return filepath.Join(string(d), "tls") }
+
 func (d Dir) addressFile() string { return filepath.Join(string(d), "nats.address") }
 
 // Address returns the host and port of the running embedded server.

@@ -1,0 +1,39 @@
+package app
+
+import "context"
+
+// Reload reads the config file again and applies its sources and consumers,
+// while requests go on being answered. It names the changed keys that only a
+// restart applies. After an error nothing has changed. Do not call it beside
+// itself or [App.Close].
+func (a *App) Reload(ctx context.Context) (needRestart []string, err error) {
+	if needRestart, err = a.reload(ctx); err != nil {
+		a.metrics.ReloadRefused()
+		return nil, err
+	}
+	a.metrics.Reloaded(len(needRestart) > 0)
+	return needRestart, nil
+}
+
+func (a *App) reload(ctx context.Context) ([]string, error) {
+	config, needRestart, err := a.config.Reload()
+	if err != nil {
+		return nil, err
+	}
+	routing, err := config.Routes(a.largestBody())
+	if err != nil {
+		return nil, err
+	}
+	// The sender's key server may be down just now.
+	for _, source := range routing.Sources {
+		for _, old := range a.Routing().Sources {
+			source.InheritKeys(old)
+		}
+	}
+	if err := a.applyConsumers(ctx, config); err != nil {
+		return nil, err
+	}
+	a.use(config, routing)
+	a.ingress.SetRoutes(routing.Endpoints)
+	return needRestart, nil
+}
