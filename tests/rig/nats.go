@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,57 +20,65 @@ type NATSOptions struct {
 	Nodes int
 	// NoSync leaves NATS on its default of acknowledging before it syncs.
 	NoSync bool
+	// Links sends all traffic between the nodes through [Node.Links], and has
+	// clients reconnect only to the addresses that they were given.
+	Links bool
 	// Config is added to each server's config file.
 	Config string
 }
 
 // NATS is a real nats-server, or a cluster of them.
-type NATS struct{ Nodes []*Node }
+type NATS struct {
+	Nodes []*Node
+	links []*Link
+}
 
 // Node is one server. Its Process changes with each Start.
 type Node struct {
 	*Process
+	// Name is its server_name.
+	Name string
 	// Address is the host and port for clients.
 	Address string
-	// Dir holds its config and store.
+	// Dir holds its config, and its store in the folder "jetstream".
 	Dir string
+	// Links carry its traffic to and from the other nodes, with [NATSOptions.Links].
+	Links []*Link
 
-	program string
+	program, route string
 }
 
 // StartNATS runs the nats-server program with JetStream, in folders below dir.
 // For a cluster it waits until JetStream has a leader.
 func StartNATS(ctx context.Context, program, dir string, opts NATSOptions) (*NATS, error) {
-	routes := make([]string, max(opts.Nodes, 1))
-	for i := range routes {
-		routes[i] = FreeAddress()
+	n, err := NewNATS(program, dir, opts)
+	if err != nil {
+		return nil, err
 	}
-	sync := "always"
-	if opts.NoSync {
-		sync = "2m"
-	}
-	n := &NATS{}
-	for i, route := range routes {
-		node := &Node{Address: FreeAddress(), Dir: filepath.Join(dir, fmt.Sprint("n", i+1)), program: program}
-		config := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream {store_dir: %q, sync_interval: %q}\n%s\n", i+1, node.Address, node.Dir, sync, opts.Config)
-		if len(routes) > 1 {
-			config += fmt.Sprintf("cluster {name: rig, listen: %q, routes: [nats://%s]}\n", route, strings.Join(routes, ", nats://"))
-		}
-		err := os.MkdirAll(node.Dir, 0o700)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(node.Dir, "nats.conf"), []byte(config), 0o600)
-		}
+	for _, node := range n.Nodes {
 		if err == nil {
 			err = node.Start(ctx)
 		}
-		if err != nil {
-			n.Kill()
-			return nil, err
-		}
-		n.Nodes = append(n.Nodes, node)
 	}
-	if len(routes) > 1 {
-		if err := Until(ctx, func() error { return n.placeReplicas(ctx) }); err != nil {
+	if err == nil && len(n.Nodes) > 1 {
+		err = n.AwaitCluster(ctx)
+	}
+	if err != nil {
+		n.Kill()
+		return nil, err
+	}
+	return n, nil
+}
+
+// NewNATS writes the nodes' configs in folders below dir, and starts none of them.
+func NewNATS(program, dir string, opts NATSOptions) (*NATS, error) {
+	n := &NATS{}
+	for i := range max(opts.Nodes, 1) {
+		name := fmt.Sprint("n", i+1)
+		n.Nodes = append(n.Nodes, &Node{Name: name, Address: FreeAddress(), Dir: filepath.Join(dir, name), program: program, route: FreeAddress()})
+	}
+	for _, node := range n.Nodes {
+		if err := n.configure(node, opts); err != nil {
 			n.Kill()
 			return nil, err
 		}
@@ -77,7 +86,52 @@ func StartNATS(ctx context.Context, program, dir string, opts NATSOptions) (*NAT
 	return n, nil
 }
 
-// placeReplicas succeeds once the cluster can put a stream on every node.
+func (n *NATS) configure(node *Node, opts NATSOptions) error {
+	sync := "always"
+	if opts.NoSync {
+		sync = "2m"
+	}
+	config := fmt.Sprintf("server_name: %s\nlisten: %q\njetstream {store_dir: %q, sync_interval: %q}\n%s\n", node.Name, node.Address, node.Dir, sync, opts.Config)
+	if len(n.Nodes) > 1 {
+		routing, err := n.routing(node, opts.Links)
+		if err != nil {
+			return err
+		}
+		config += fmt.Sprintf("cluster {name: rig, listen: %q, %s}\n", node.route, routing)
+	}
+	return errors.Join(os.MkdirAll(node.Dir, 0o700), os.WriteFile(node.configFile(), []byte(config), 0o600))
+}
+
+// routing returns the settings by which a node finds the others.
+func (n *NATS) routing(node *Node, linked bool) (string, error) {
+	var routes []string
+	var advertise string
+	for _, peer := range n.Nodes {
+		if !linked {
+			routes = append(routes, "nats://"+peer.route)
+			continue
+		}
+		link, err := NewLink(peer.route)
+		if err != nil {
+			return "", err
+		}
+		n.links = append(n.links, link)
+		if peer == node { // nodes gossip this address, which must not be a way around the links
+			link.Set(Condition{Broken: true})
+			advertise = fmt.Sprintf(", advertise: %q, no_advertise: true", link.Address())
+			continue
+		}
+		routes = append(routes, "nats://"+link.Address())
+		node.Links, peer.Links = append(node.Links, link), append(peer.Links, link)
+	}
+	return "routes: [" + strings.Join(routes, ", ") + "]" + advertise, nil
+}
+
+// AwaitCluster returns once the cluster can put a stream on every node.
+func (n *NATS) AwaitCluster(ctx context.Context) error {
+	return Until(ctx, func() error { return n.placeReplicas(ctx) })
+}
+
 func (n *NATS) placeReplicas(ctx context.Context) error {
 	conn, err := nats.Connect(n.URL())
 	if err != nil {
@@ -96,9 +150,14 @@ func (n *NATS) placeReplicas(ctx context.Context) error {
 	return js.DeleteStream(ctx, "RIG")
 }
 
+func (n *Node) configFile() string { return filepath.Join(n.Dir, "nats.conf") }
+
+// Command returns the command that runs the node.
+func (n *Node) Command() *exec.Cmd { return exec.Command(n.program, "-c", n.configFile()) }
+
 // Start runs the node, for the first time or after it has ended.
 func (n *Node) Start(ctx context.Context) (err error) {
-	if n.Process, err = Start(exec.Command(n.program, "-c", filepath.Join(n.Dir, "nats.conf"))); err != nil {
+	if n.Process, err = Start(n.Command()); err != nil {
 		return err
 	}
 	if _, err = n.WaitLine(ctx, "Server is ready"); err != nil {
@@ -116,9 +175,14 @@ func (n *NATS) URL() string {
 	return strings.Join(urls, ",")
 }
 
-// Kill ends every node.
+// Kill ends every node that was started, and the links.
 func (n *NATS) Kill() {
 	for _, node := range n.Nodes {
-		node.Kill()
+		if node.Process != nil {
+			node.Kill()
+		}
+	}
+	for _, link := range n.links {
+		link.Close()
 	}
 }
