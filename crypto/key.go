@@ -14,6 +14,9 @@ import (
 	"math/big"
 	"regexp"
 	"strings"
+
+	"github.com/oasisprotocol/curve25519-voi/curve"
+	voi "github.com/oasisprotocol/curve25519-voi/primitives/ed25519"
 )
 
 // MaxSignatures is the most signatures of one request that are tried against
@@ -68,7 +71,14 @@ func keyBytes(pasted, prefix string) []byte {
 func newPublicKey(key crypto.PublicKey) (PublicKey, error) {
 	switch key := key.(type) {
 	case ed25519.PublicKey:
-		return PublicKey{familyEd25519, key}, nil
+		// Under a key of small order, such as all zeros, anyone can sign.
+		var point curve.EdwardsPoint
+		if point.UnmarshalBinary(key) != nil || point.IsSmallOrder() {
+			return PublicKey{}, errors.New("not a usable Ed25519 public key")
+		}
+		// The expanded key holds precomputed multiples, which speed up every check.
+		expanded, err := voi.NewExpandedPublicKey(voi.PublicKey(key))
+		return PublicKey{familyEd25519, expanded}, err
 	case *ecdsa.PublicKey:
 		return PublicKey{familyECDSA, key}, nil
 	case *rsa.PublicKey:
@@ -103,8 +113,8 @@ func (a Algorithm) Verify(keys []PublicKey, message Message, signatures [][]byte
 
 func (k PublicKey) verify(hash crypto.Hash, input, signature []byte) bool {
 	switch key := k.key.(type) {
-	case ed25519.PublicKey:
-		return ed25519.Verify(key, input, signature)
+	case *voi.ExpandedPublicKey:
+		return voi.VerifyExpanded(key, input, signature)
 	case *rsa.PublicKey:
 		return rsa.VerifyPKCS1v15(key, hash, input, signature) == nil
 	case *ecdsa.PublicKey:

@@ -26,7 +26,7 @@ func (c clock) parse(text string) (time.Time, bool) {
 		return at, err == nil
 	}
 	// Larger numbers are clamped: still absurdly late, but safe to convert.
-	const bits = 43
+	const bits = 48
 	number, err := strconv.ParseUint(text, 10, bits)
 	valid := err == nil || errors.Is(err, strconv.ErrRange)
 	if c.unit == milliseconds {

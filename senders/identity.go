@@ -2,7 +2,6 @@ package senders
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strconv"
 
@@ -71,8 +70,10 @@ func (r *reading) identify(e *event.Event, orderByTime bool) (event.Reason, erro
 	switch unmet := r.unmet(rules.require); {
 	case len(e.Type) <= event.MaxField && !event.Types(r.KnownTypes).Match(e.Type):
 		return event.UnknownEvent, fmt.Errorf("the type %.64q is not one that this sender is known to send", e.Type)
-	case max(len(e.ID), len(e.Type), len(e.ResourceType), len(e.ResourceID), len(e.Merchant), len(e.Environment)) > event.MaxField:
-		return event.Malformed, errors.New("the event's id, type, resource or merchant is longer than 5 KiB")
+	case max(len(e.ID), len(e.Type), len(e.ResourceType), len(e.ResourceID)) > event.MaxField:
+		return event.Malformed, fmt.Errorf("the event's id, type or resource is longer than %d bytes", event.MaxField)
+	case max(len(e.Merchant), len(e.Environment)) > event.MaxScope:
+		return event.Malformed, fmt.Errorf("the event's merchant or environment is longer than %d bytes", event.MaxScope)
 	case e.ID == "" || e.ID == "true" || e.ID == "false":
 		return event.Malformed, fmt.Errorf("the event has no id, which is made from %s", rules.id)
 	case unmet != nil:
@@ -98,8 +99,12 @@ func (r *reading) readSequence(rules *identity, orderByTime bool) event.Sequence
 		return event.Sequence{}
 	}
 	at, valid := r.occurredAt.parse(text)
+	if !valid {
+		// Some senders, such as Stripe, write a number or a date by kind of event.
+		at, valid = clock{unit: rfc3339}.parse(text)
+	}
 	// A time far ahead, as from a wrong unit, would make all later events stale.
-	if !valid || at.Year() > 9999 {
+	if !valid || at.After(r.request.ReceivedAt.AddDate(100, 0, 0)) {
 		r.note("%s is not a time in %s", r.occurredAt.place, r.occurredAt.unit)
 	}
 	return event.Sequence{Kind: event.Clock, Value: at.UnixMicro()}

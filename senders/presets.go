@@ -99,6 +99,44 @@ func overrideValue(base, change reflect.Value) {
 	}
 }
 
+// Summary is what a reader wants to know of a sender's security.
+type Summary struct {
+	// Algorithms are the accepted proofs.
+	Algorithms []string
+	// Signs is the signed bytes, or "" if the sender only sends a token.
+	Signs string
+	// Timed is set if a signed time is checked.
+	Timed bool
+	// Unsigned is the fields that are trusted although no signature covers them.
+	Unsigned []string
+}
+
+// Summary describes the sender's first signature; nothing if d is not valid.
+func (d Description) Summary() Summary {
+	p, err := compile(d)
+	if err != nil {
+		return Summary{}
+	}
+	first := p.schemes[0]
+	summary := Summary{Timed: first.timed}
+	if first.signs() {
+		summary.Signs = p.Signature[0].Signs[0]
+	}
+	for _, s := range p.schemes {
+		summary.Algorithms = append(summary.Algorithms, string(s.algorithm))
+	}
+	summary.Algorithms = slices.Compact(summary.Algorithms)
+	trusted := slices.Concat(p.merchant, p.environment, p.eventType, template{p.occurredAt.from})
+	for _, rules := range p.identities {
+		trusted = slices.Concat(trusted, rules.id, rules.sequence)
+		for _, resource := range rules.resources {
+			trusted = slices.Concat(trusted, resource.kind, resource.id)
+		}
+	}
+	summary.Unsigned = template{slices.DeleteFunc(trusted.placeholders(), first.covers)}.names()
+	return summary
+}
+
 // Needs is what a source of a sender has to be given.
 type Needs struct {
 	// Secret: a shared secret. For a sender that can also sign with a key pair,

@@ -34,6 +34,8 @@ func (s *scheme) covers(p piece) bool {
 		return s.message.uses(publicURL)
 	case p.origin == fromHeader:
 		return false
+	case p.origin == fromItemField && s.message.uses(itemHash):
+		return true
 	default:
 		return s.message.uses(wholeBody, bodyHash, sortedForm)
 	}

@@ -60,14 +60,16 @@ func anyFrom(pieces []piece, origins ...origin) bool {
 func (p piece) same(other piece) bool { return p.origin == other.origin && p.name == other.name }
 
 // String names the placeholders, for messages.
-func (t template) String() string {
+func (t template) String() string { return strings.Join(t.names(), ", ") }
+
+func (t template) names() []string {
 	var names []string
 	for _, p := range t.placeholders() {
 		if !slices.Contains(names, p.written) {
 			names = append(names, p.written)
 		}
 	}
-	return strings.Join(names, ", ")
+	return names
 }
 
 var templateToken = regexp.MustCompile(`\{\{|\}\}|\{[^{}]*\}|[^{}]+|.`)

@@ -15,6 +15,8 @@ type Header interface {
 // Request is a webhook as it arrived, decompressed.
 type Request struct {
 	Method string
+	// Path is optional, and only helps [Source.Diagnose] to guess a signed URL.
+	Path string
 	// Query is the raw query, without "?".
 	Query      string
 	Header     Header

@@ -1,0 +1,27 @@
+about:
+  title: Shopify
+  vector: Shopify's PHP library
+  notes: >-
+    The secret is the app's, and `merchant` is the shop's `myshopify.com` domain. Test orders arrive
+    like others, with `test: true` in the body; refusing them would make Shopify drop the subscription.
+signature:
+  algorithm: hmac-sha256
+  from: ["{header.X-Shopify-Hmac-Sha256}", "{header.Shopify-Hmac-Sha256}"]
+  encoding: base64
+  signs: "{body}"
+merchant: {from: ["{header.X-Shopify-Shop-Domain}", "{header.Shopify-Shop-Domain}"]}
+# With the topic, so that one action which fires several topics loses none.
+id:
+  - "{header.X-Shopify-Topic}:{header.X-Shopify-Event-Id}"
+  - "{header.Shopify-Topic}:{header.Shopify-Action?}:{header.Shopify-Event-Id}"
+  - "{header.X-Shopify-Webhook-Id}"
+  - "{header.Shopify-Webhook-Id}"
+  - "{header.X-Shopify-Topic?}:{body_sha256}"
+type: ["{header.X-Shopify-Topic}", "{header.Shopify-Topic}.{header.Shopify-Action}", "{header.Shopify-Topic}"]
+resource: {type: object, id: ["{body.admin_graphql_api_id}", "{header.Shopify-Resource-Id}"]}
+occurred_at: {from: "{body.updated_at}", unit: rfc3339}
+retries: {statuses: all, for: 4h}
+sample:
+  headers: {X-Shopify-Topic: orders/paid}
+  body: |
+    {"id":<number>,"admin_graphql_api_id":"gid://shopify/Order/<number>","financial_status":"paid","currency":"USD","total_price":"25.00","updated_at":"<time>"}

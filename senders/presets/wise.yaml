@@ -1,0 +1,27 @@
+about:
+  title: Wise
+  vector: Wise's signature examples
+  notes: >-
+    Give Wise's production or sandbox key in `public_keys`. It is the same for all customers, so keep the
+    path secret and set `merchant` to your profile id. `sent_at` is not checked, as a retry may keep it.
+signature:
+  algorithm: rsa-sha256
+  from: "{header.X-Signature-SHA256}"
+  encoding: base64
+  signs: "{body}"
+secret_path: true
+merchant: {from: "{body.data.resource.profile_id}"}
+type: "{body.event_type}"
+resource: {type: "{body.data.resource.type}", id: "{body.data.resource.id}"}
+cases:
+  # The same change is one event, even if a retry has another sent_at.
+  - types: "transfers#state-change"
+    id:
+      - "{body.data.resource.id}/{body.data.previous_state?}/{body.data.current_state}/{body.data.occurred_at}"
+      - "{body_sha256}"
+occurred_at: {from: "{body.data.occurred_at}", unit: rfc3339}
+on_conflict: ignore
+retries: {statuses: all, for: 336h}
+sample:
+  body: |
+    {"data":{"resource":{"type":"transfer","id":<number>,"profile_id":"<merchant>"},"current_state":"outgoing_payment_sent","previous_state":"processing","occurred_at":"<time>"},"event_type":"transfers#state-change","schema_version":"2.0.0","sent_at":"<time>"}
