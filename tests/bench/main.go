@@ -20,7 +20,7 @@ type benchmark struct {
 	run  func(ctx context.Context, l *lab) (outcome string, err error)
 }
 
-func benchmarks() []benchmark { return slices.Concat(ingestBenchmarks()) }
+func benchmarks() []benchmark { return slices.Concat(ingestBenchmarks(), postgresBenchmarks()) }
 
 func main() {
 	only := flag.String("only", "", "run the benchmarks whose names match this regular expression")
