@@ -26,6 +26,8 @@ type Config struct {
 	Log     Log    `yaml:"log"`
 	NATS    NATS   `yaml:"nats"`
 	Stream  Stream `yaml:"stream"`
+	// Encryption encrypts the embedded store and its backups.
+	Encryption Encryption `yaml:"encryption"`
 	// Sources are by name. A source is one merchant of one sender in one environment.
 	Sources map[string]*Source `yaml:"sources"`
 	// Consumers are by name. Each hands the events of some sources to a sink.
@@ -48,7 +50,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, c.doc.result(c.checkStore, c.checkTLS, c.checkSources, c.checkConsumers)
+	return c, c.doc.result(c.checkStore, c.checkTLS, c.checkEncryption, c.checkSources, c.checkConsumers)
 }
 
 // LoadStore reads only what is needed to reach the store and the admin

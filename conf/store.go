@@ -53,6 +53,9 @@ type Stream struct {
 	MaxBytes Limit `yaml:"max_bytes"`
 	// MaxAge is the age at which events that every consumer has finished are removed.
 	MaxAge Duration `yaml:"max_age"`
+	// MinFreeDisk is the free space below which the embedded server's disk takes
+	// no new events. The default is a tenth of the disk, and at most 1GiB.
+	MinFreeDisk Size `yaml:"min_free_disk"`
 	// Replicas is the number of copies on a cluster.
 	Replicas Count `yaml:"replicas"`
 }
@@ -65,6 +68,9 @@ func (s Stream) Settings() stream.Settings {
 func (c *Config) checkStore() {
 	if c.doc.has("stream", "dedup_window") && time.Duration(c.Stream.DedupWindow) < time.Second {
 		c.doc.fail([]string{"stream", "dedup_window"}, "must be 1s or more")
+	}
+	if c.doc.has("stream", "max_age") && c.Stream.MaxAge == 0 {
+		c.doc.fail([]string{"stream", "max_age"}, "must be more than 0; remove it to keep events for ever")
 	}
 	if c.Stream.Replicas > 5 {
 		c.doc.fail([]string{"stream", "replicas"}, "must be from 1 to 5")
@@ -91,6 +97,13 @@ func (c *Config) checkExternal() {
 	}
 	if n.Listen != "" {
 		c.doc.fail([]string{"nats", "listen"}, "is for the embedded server; remove it or nats.url")
+	}
+	if c.doc.has("stream", "min_free_disk") {
+		c.doc.fail([]string{"stream", "min_free_disk"}, "is for the embedded server, as the bridge cannot see another's disk; set stream.max_bytes instead")
+	}
+	if c.doc.has("encryption") {
+		c.doc.fail([]string{"encryption"}, "is for the embedded server; set `key` in the jetstream block of every external server, "+
+			"and pass --key-file to `bridge backup` and `bridge restore`")
 	}
 	if !n.ServerSyncs {
 		c.doc.fail([]string{"nats", "url"}, "NATS acknowledges before it syncs to disk unless told otherwise, and a client cannot see which; "+

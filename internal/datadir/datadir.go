@@ -66,6 +66,7 @@ func (d Dir) EnsureCredential(name Credential) (string, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return secret, err
 	}
+	defer d.HandOver()
 	// Linking fails if another process was first, and then its secret stands.
 	if err := write(filepath.Join(string(d), string(name)), rand.Text(), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err

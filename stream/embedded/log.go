@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
+
+	"github.com/bridge/bridge/internal/datadir"
 )
 
 // logger passes the server's log to zerolog. It keeps the first fatal message,
@@ -30,8 +32,15 @@ func (l *logger) Fatalf(format string, args ...any) {
 func (l *logger) Errorf(format string, args ...any) { l.write(zerolog.ErrorLevel, format, args) }
 
 func (l *logger) Warnf(format string, args ...any) {
-	// Senders' bodies set the payload limit, so the advice against it is no news.
-	if !strings.HasPrefix(format, "Maximum payloads over") {
+	switch text := strings.TrimSpace(format); {
+	case strings.HasPrefix(text, "Maximum payloads over"):
+		// Senders' bodies set the payload limit, so the advice against it is no news.
+	// NATS would serve without such a stream, as if it had never held anything.
+	case strings.HasPrefix(text, "Error decrypting our stream"):
+		l.Fatalf("the store is encrypted, and its file %s is lost or belongs to another store", datadir.StoreKeyName)
+	case strings.HasPrefix(text, "Error recreating stream"):
+		l.Fatalf(text, args...)
+	default:
 		l.write(zerolog.WarnLevel, format, args)
 	}
 }

@@ -6,8 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
+	"os"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -40,32 +44,67 @@ type Options struct {
 	Listen string
 	// LockWait is how long to wait for another process to leave Dir.
 	LockWait time.Duration
+	// Keys, if set, is asked for the store's keys once the folder is locked. The
+	// first encrypts it; the others only open it, and the first then replaces
+	// them. A store is encrypted from its start or never.
+	Keys func() ([]string, error)
+	// Bulk gives up the promise for speed: nothing is on disk before [Server.Sync].
+	Bulk bool
 	// Log gets the server's warnings and errors.
 	Log zerolog.Logger
 }
 
 // Server is a running NATS server that holds the lock on its data folder.
 type Server struct {
-	nats  *server.Server
-	dir   datadir.Dir
-	lock  *flock.Flock
-	token string
+	nats     atomic.Pointer[server.Server] // a restart replaces it
+	opts     Options
+	dir      datadir.Dir
+	lock     *flock.Flock
+	token    string
+	storeKey string
 }
 
 // Start locks the data folder, recovers the store and returns once it serves.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	s := &Server{dir: datadir.Dir(opts.Dir)}
+	s := &Server{opts: opts, dir: datadir.Dir(opts.Dir)}
 	if err := s.dir.Create(); err != nil {
 		return nil, err
 	}
-	if err := s.acquire(ctx, opts.LockWait); err != nil {
+	if err := s.open(ctx); err != nil {
+		s.Close()
+		if errors.Is(err, fs.ErrPermission) {
+			err = fmt.Errorf("%w; run this as the folder's owner, who must own all that is in it", err)
+		}
 		return nil, fmt.Errorf("data folder %s: %w", opts.Dir, err)
 	}
-	if err := s.start(opts); err != nil {
+	if err := s.start(); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("start embedded NATS: %w", err)
 	}
 	return s, nil
+}
+
+func (s *Server) open(ctx context.Context) (err error) {
+	if err := s.acquire(ctx, s.opts.LockWait); err != nil {
+		return err
+	}
+	defer s.dir.HandOver()
+	s.dir.ClearAddress() // a crash leaves one behind
+	// NATS leaves out a stream that it cannot read, and replaces such a key file.
+	if err := eachFile(s.dir.Store(), func(*os.File) error { return nil }); err != nil {
+		return err
+	}
+	if s.token, err = s.dir.EnsureCredential(datadir.NATSToken); err != nil {
+		return err
+	}
+	var keys []string
+	if s.opts.Keys != nil {
+		if keys, err = s.opts.Keys(); err != nil {
+			return err
+		}
+	}
+	s.storeKey, err = storeKey(s.dir, keys)
+	return err
 }
 
 func (s *Server) acquire(ctx context.Context, wait time.Duration) error {
@@ -82,42 +121,60 @@ func (s *Server) acquire(ctx context.Context, wait time.Duration) error {
 	return err
 }
 
-func (s *Server) start(opts Options) (err error) {
-	s.dir.ClearAddress() // a crash leaves one behind
-	if s.token, err = s.dir.EnsureCredential(datadir.NATSToken); err != nil {
-		return err
-	}
-	config, err := s.config(opts)
+func (s *Server) start() error {
+	config, err := s.config()
 	if err != nil {
 		return err
 	}
-	if s.nats, err = server.NewServer(config); err != nil {
+	running, err := server.NewServer(config)
+	if err != nil {
 		return err
 	}
-	log := &logger{log: opts.Log}
-	s.nats.SetLogger(log, false, false)
-	s.nats.Start()
-	if err := log.failure(); err != nil {
+	log := &logger{log: s.opts.Log}
+	running.SetLogger(log, false, false)
+	running.Start()
+	defer s.dir.HandOver()
+	if err = log.failure(); err == nil {
+		err = s.announce(running)
+	}
+	if err != nil {
+		stop(running)
 		return err
 	}
-	if !s.nats.ReadyForConnections(time.Minute) {
+	s.nats.Store(running)
+	return nil
+}
+
+// announce tells other processes of a server once it is fit to answer them.
+func (s *Server) announce(running *server.Server) error {
+	if !running.ReadyForConnections(time.Minute) {
 		return errors.New("it did not become ready")
 	}
 	// A killed process may have written messages that it never synced, and a
 	// duplicate of one would be acknowledged without a sync.
-	if err := syncTree(s.dir.Store()); err != nil {
-		return fmt.Errorf("sync the store: %w", err)
+	if err := s.Sync(); err != nil {
+		return err
 	}
-	if config.DontListen {
+	if s.opts.Listen == "" {
 		return nil
 	}
-	return s.dir.SetAddress(dialable(s.nats.Addr().(*net.TCPAddr)))
+	address := running.Addr().(*net.TCPAddr)
+	host, _, _ := net.SplitHostPort(s.opts.Listen)                     // config has checked it
+	s.opts.Listen = net.JoinHostPort(host, strconv.Itoa(address.Port)) // a restart keeps the port
+	return s.dir.SetAddress(dialable(address))
 }
 
-func (s *Server) config(opts Options) (*server.Options, error) {
+func stop(running *server.Server) {
+	if running != nil {
+		running.Shutdown()
+		running.WaitForShutdown()
+	}
+}
+
+func (s *Server) config() (*server.Options, error) {
 	config := &server.Options{
 		ServerName:         "bridge",
-		DontListen:         opts.Listen == "",
+		DontListen:         s.opts.Listen == "",
 		Authorization:      s.token,
 		NoSigs:             true,
 		MaxPayload:         MaxPayload,
@@ -126,17 +183,18 @@ func (s *Server) config(opts Options) (*server.Options, error) {
 		JetStreamMaxStore:  unlimited,
 		JetStreamMaxMemory: unlimited,
 		StoreDir:           string(s.dir),
-		SyncAlways:         true,
+		SyncAlways:         !s.opts.Bulk,
+		JetStreamKey:       s.storeKey,
 	}
 	if config.DontListen {
 		return config, nil
 	}
-	host, port, err := net.SplitHostPort(opts.Listen)
+	host, port, err := net.SplitHostPort(s.opts.Listen)
 	if err != nil {
 		return nil, err
 	}
 	if config.Port, err = strconv.Atoi(port); err != nil {
-		return nil, fmt.Errorf("port of %s: %w", opts.Listen, err)
+		return nil, fmt.Errorf("port of %s: %w", s.opts.Listen, err)
 	}
 	if config.Port == 0 {
 		config.Port = server.RANDOM_PORT
@@ -153,18 +211,46 @@ func dialable(address *net.TCPAddr) string {
 	return address.String()
 }
 
-// Connect opens an in-process connection. Close it before the server.
+// Connect opens an in-process connection, which outlives [Server.Restart].
+// Close it before the server.
 func (s *Server) Connect(options ...nats.Option) (jetstream.JetStream, error) {
-	return stream.Server{Options: append(options, nats.InProcessServer(s.nats), nats.Token(s.token))}.Connect()
+	return stream.Server{Options: append(options, nats.InProcessServer(pipes{s}), nats.Token(s.token))}.Connect()
+}
+
+// pipes connects to whichever server is running.
+type pipes struct{ *Server }
+
+func (p pipes) InProcessConn() (net.Conn, error) { return p.nats.Load().InProcessConn() }
+
+// Sync flushes the whole store to disk.
+func (s *Server) Sync() error {
+	if err := errors.Join(eachFile(s.dir.Store(), (*os.File).Sync), syncFolder(string(s.dir))); err != nil {
+		return fmt.Errorf("sync the store: %w", err)
+	}
+	return nil
 }
 
 // Health returns an error if the server can no longer write, as after a full
-// disk. Only a restart clears that.
+// disk. Only [Server.Restart] clears that.
 func (s *Server) Health() error {
-	if status := s.nats.Healthz(&server.HealthzOptions{}); status.Error != "" {
-		return errors.New(status.Error)
+	running := s.nats.Load()
+	if !running.Running() {
+		return errors.New("it is not running")
+	}
+	for _, problem := range running.Healthz(&server.HealthzOptions{Details: true}).Errors {
+		// NATS also lists each folder that is no stream, as while one is deleted.
+		if !strings.HasSuffix(problem.Error, "could not be recovered") {
+			return errors.New(problem.Error)
+		}
 	}
 	return nil
+}
+
+// Restart stops the server and recovers the store anew, keeping the lock and
+// the address. After an error it may be called again, but never during Close.
+func (s *Server) Restart() error {
+	stop(s.nats.Load())
+	return s.start()
 }
 
 // Close flushes and stops the server, and unlocks the data folder.
@@ -173,9 +259,7 @@ func (s *Server) Close() {
 		return
 	}
 	s.dir.ClearAddress()
-	if s.nats != nil {
-		s.nats.Shutdown()
-		s.nats.WaitForShutdown()
-	}
+	stop(s.nats.Load())
+	s.dir.HandOver()
 	_ = s.lock.Close()
 }

@@ -8,21 +8,22 @@ import (
 	"runtime"
 )
 
-// syncTree flushes every file and folder below root, and root's own entry.
-func syncTree(root string) error {
-	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+// eachFile opens every file and folder below root, and calls use with it.
+func eachFile(root string, use func(*os.File) error) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil {
-			err = syncPath(path, entry.IsDir())
+			err = withFile(path, entry.IsDir(), use)
 		}
 		if errors.Is(err, fs.ErrNotExist) { // the running server removed it
 			return nil
 		}
 		return err
 	})
-	return errors.Join(err, syncPath(filepath.Dir(root), true))
 }
 
-func syncPath(path string, isDir bool) error {
+func syncFolder(path string) error { return withFile(path, true, (*os.File).Sync) }
+
+func withFile(path string, isDir bool, use func(*os.File) error) error {
 	mode := os.O_RDWR
 	if isDir {
 		if runtime.GOOS == "windows" { // it cannot sync a folder
@@ -34,5 +35,5 @@ func syncPath(path string, isDir bool) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	return errors.Join(use(file), file.Close())
 }
