@@ -32,6 +32,10 @@ type commands struct {
 	Dead      deadCmd      `cmd:"" group:"Consume" help:"List, retry or drop dead letters."`
 	Replay    replayCmd    `cmd:"" group:"Consume" help:"Hand stored events to a consumer again."`
 
+	Backup  backupCmd  `cmd:"" group:"Store" help:"Copy everything that is stored into one file."`
+	Restore restoreCmd `cmd:"" group:"Store" help:"Put a backup into an empty store."`
+	Prune   pruneCmd   `cmd:"" group:"Store" help:"Remove old events that every consumer has finished."`
+
 	Version versionCmd `cmd:"" group:"Other" help:"Print the version."`
 }
 

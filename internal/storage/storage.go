@@ -1,11 +1,14 @@
 // Package storage opens the store that a config describes, for `serve` or for
-// a command, starting the embedded server where that is needed.
+// a command. It starts the embedded server where that is needed, and keeps a
+// serving one from filling its disk.
 package storage
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -13,6 +16,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/internal/backup"
+	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/stream/embedded"
 )
@@ -32,40 +37,73 @@ type Storage struct {
 	*stream.Store
 	// Server is nil if another process runs NATS.
 	Server *embedded.Server
+
+	js jetstream.JetStream
+
+	// These are for a bridge that serves from the embedded server.
+	guard        *guard
+	wedged       atomic.Pointer[error]
+	stopWatching func()
 }
 
 // ForServe opens the store for a bridge that receives, and sets up its streams.
 func ForServe(ctx context.Context, config *conf.Config, log zerolog.Logger) (*Storage, error) {
-	s, js, err := connect(ctx, config, embedded.Options{Listen: config.NATS.Listen, LockWait: serveLockWait, Log: log})
+	s, err := connect(ctx, config, embedded.Options{Listen: config.NATS.Listen, LockWait: serveLockWait, Log: log})
 	if err != nil {
 		return nil, err
 	}
-	js.Conn().SetDisconnectErrHandler(func(conn *nats.Conn, err error) {
+	s.js.Conn().SetDisconnectErrHandler(func(conn *nats.Conn, err error) {
 		if !conn.IsClosed() {
 			log.Error().Err(err).Msg("lost the connection to NATS")
 		}
 	})
-	js.Conn().SetReconnectHandler(func(*nats.Conn) { log.Info().Msg("connected to NATS again") })
-	return s.finish(js, s.provision(ctx, js, config))
+	s.js.Conn().SetReconnectHandler(func(*nats.Conn) { log.Info().Msg("connected to NATS again") })
+	if err = s.provision(ctx, config); err == nil && s.Server != nil {
+		err = s.protect(config, log)
+	}
+	return s.finish(ctx, err)
+}
+
+// protect guards the embedded server's disk and watches its health until Close.
+func (s *Storage) protect(config *conf.Config, log zerolog.Logger) error {
+	s.guard = &guard{log: log, measure: func() (Disk, error) { return measureDisk(config.DataDir, int64(config.Stream.MinFreeDisk)) }}
+	if _, err := s.guard.measure(); err != nil {
+		return err
+	}
+	s.guard.update()
+	ctx, cancel := context.WithCancel(context.Background())
+	var watching sync.WaitGroup
+	watching.Go(func() { s.watch(ctx, log) })
+	s.stopWatching = func() {
+		cancel()
+		watching.Wait()
+	}
+	return nil
 }
 
 // ForCommand opens the store whether or not a bridge is serving it. If none is,
 // the result has a Server, and no bridge can start until it is closed.
 func ForCommand(ctx context.Context, config *conf.Config) (*Storage, error) {
+	s, err := reach(ctx, config, embedded.Options{Log: zerolog.Nop()})
+	if err != nil {
+		return nil, err
+	}
+	if s.Store, err = stream.Open(ctx, s.js); errors.Is(err, stream.ErrNoStream) {
+		err = s.provision(ctx, config)
+	}
+	return s.finish(ctx, err)
+}
+
+// reach is connect, or if a bridge has the data folder, a connection to that.
+func reach(ctx context.Context, config *conf.Config, opts embedded.Options) (*Storage, error) {
 	for deadline := time.Now().Add(commandWait); ; time.Sleep(commandPoll) {
-		s, js, err := connect(ctx, config, embedded.Options{Log: zerolog.Nop()})
-		if err == nil {
-			if s.Store, err = stream.Open(ctx, js); errors.Is(err, stream.ErrNoStream) {
-				err = s.provision(ctx, js, config)
-			}
-			return s.finish(js, err)
-		}
+		s, err := connect(ctx, config, opts)
 		if !errors.Is(err, embedded.ErrLocked) {
-			return nil, err
+			return s, err
 		}
-		store, dialErr := stream.DialDir(ctx, config.DataDir)
+		js, dialErr := dialServing(datadir.Dir(config.DataDir))
 		if dialErr == nil {
-			return &Storage{Store: store}, nil
+			return &Storage{js: js}, nil
 		}
 		if ctx.Err() != nil || time.Now().After(deadline) {
 			return nil, fmt.Errorf("%w and does not answer: %w", err, dialErr)
@@ -73,46 +111,61 @@ func ForCommand(ctx context.Context, config *conf.Config) (*Storage, error) {
 	}
 }
 
-// connect reaches the external server, or starts the embedded one.
-func connect(ctx context.Context, config *conf.Config, opts embedded.Options) (*Storage, jetstream.JetStream, error) {
-	s := &Storage{}
-	if server, external := config.NATS.External(); external {
-		js, err := server.Connect()
-		return s, js, err
-	}
-	opts.Dir = config.DataDir
-	var err error
-	if s.Server, err = embedded.Start(ctx, opts); err != nil {
-		return nil, nil, err
-	}
-	js, err := s.Server.Connect()
+func dialServing(dir datadir.Dir) (jetstream.JetStream, error) {
+	address, err := dir.Address()
 	if err != nil {
-		s.Server.Close()
+		return nil, err
 	}
-	return s, js, err
+	token, err := dir.Credential(datadir.NATSToken)
+	if err != nil {
+		return nil, err
+	}
+	return stream.Server{URL: "nats://" + address, Options: []nats.Option{nats.Token(token)}}.Connect()
 }
 
-func (s *Storage) provision(ctx context.Context, js jetstream.JetStream, config *conf.Config) (err error) {
+// connect reaches the external server, or starts the embedded one.
+func connect(ctx context.Context, config *conf.Config, opts embedded.Options) (*Storage, error) {
+	if server, external := config.NATS.External(); external {
+		js, err := server.Connect()
+		return &Storage{js: js}, err
+	}
+	opts.Dir, opts.Keys = config.DataDir, config.EncryptionKeys
+	server, err := embedded.Start(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	js, err := server.Connect()
+	if err != nil {
+		server.Close()
+	}
+	return &Storage{Server: server, js: js}, err
+}
+
+func (s *Storage) provision(ctx context.Context, config *conf.Config) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, provisionWait)
 	defer cancel()
-	s.Store, err = stream.Provision(ctx, js, config.Stream.Settings())
+	if closed, _ := backup.Restoring(ctx, s.js); closed { // Provision meets any error too
+		return errRestoring
+	}
+	s.Store, err = stream.Provision(ctx, s.js, config.Stream.Settings())
 	return err
 }
 
 // finish returns s, or after an error releases what it holds.
-func (s *Storage) finish(js jetstream.JetStream, err error) (*Storage, error) {
+func (s *Storage) finish(ctx context.Context, err error) (*Storage, error) {
 	if err != nil {
-		s.close(js)
-		return nil, err
+		defer s.Close()
+		return nil, explain(ctx, s.js, err)
 	}
 	return s, nil
 }
 
 // Close disconnects, and stops the server if this process runs it.
-func (s *Storage) Close() { s.close(s.JetStream()) }
-
-func (s *Storage) close(js jetstream.JetStream) {
-	js.Conn().Close()
+func (s *Storage) Close() {
+	if s.stopWatching != nil {
+		s.stopWatching()
+	}
+	s.js.Conn().Close()
 	if s.Server != nil {
 		s.Server.Close()
 	}

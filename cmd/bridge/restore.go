@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/internal/backup"
+	"github.com/bridge/bridge/internal/seal"
+	"github.com/bridge/bridge/internal/storage"
+)
+
+type restoreCmd struct {
+	File    string `arg:"" help:"The file that backup wrote."`
+	KeyFile string `placeholder:"FILE" help:"Decrypt with the key in this file. The default is the config's keys."`
+	DryRun  bool   `help:"Only check that the file is whole, and say what it holds."`
+}
+
+func (c *restoreCmd) Run(ctx context.Context, env *env) error {
+	config, err := conf.LoadStore(env.configFile)
+	if err != nil {
+		return err
+	}
+	keys, err := c.keys(config)
+	if err != nil {
+		return err
+	}
+	file, err := backup.Open(ctx, c.File, keys)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if c.DryRun {
+		fmt.Fprintf(env.out, "%s is whole and holds %s, as of %s\n", printable(c.File), contents(file.Summary), timestamp(file.Taken))
+		return nil
+	}
+
+	progress, finish := env.progressBar("restoring")
+	err = storage.Restore(ctx, config, file, progress)
+	if finish(); errors.Is(err, backup.ErrNotEmpty) {
+		return fmt.Errorf("%w\nnothing was changed; restore into a new data_dir, or a NATS that no bridge has stored events in", err)
+	} else if err != nil {
+		return err
+	}
+	fmt.Fprintf(env.out, "restored %s, as of %s\n", contents(file.Summary), timestamp(file.Taken))
+	return nil
+}
+
+func (c *restoreCmd) keys(config *conf.Config) ([]string, error) {
+	if c.KeyFile == "" {
+		return config.EncryptionKeys()
+	}
+	key, err := seal.ReadKey(c.KeyFile)
+	return []string{key}, err
+}

@@ -1,0 +1,162 @@
+package backup
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats-server/v2/server/archive"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Publishing would give each message a new time and close the gaps between
+// sequences. NATS's restore protocol keeps both: it takes a stream as an archive
+// that comes in chunks, and nats.go has no client for it.
+
+const (
+	chunkSize = 128 << 10
+	// chunkTime covers a chunk of small messages that are synced one by one, and
+	// endTime the server's reading of the whole dedup window.
+	chunkTime = time.Minute
+	endTime   = 30 * time.Minute
+	// replicaPoll is how often a cluster is asked whether it has caught up.
+	replicaPoll = 50 * time.Millisecond
+)
+
+// upload creates the stream of a part from the messages that write adds.
+func upload(ctx context.Context, js jetstream.JetStream, p part, write func(*archive.Writer) error) error {
+	p.Config.Metadata = maps.Clone(p.Config.Metadata)
+	maps.DeleteFunc(p.Config.Metadata, func(key, _ string) bool { return strings.HasPrefix(key, "_nats.") })
+	state := jetstream.StreamState{FirstSeq: p.first, LastSeq: p.Last, Msgs: p.count, Bytes: p.bytes, Consumers: len(p.Durables)}
+	request, err := json.Marshal(struct {
+		Config jetstream.StreamConfig `json:"config"`
+		State  jetstream.StreamState  `json:"state"`
+	}{p.Config, state})
+	if err != nil {
+		return err
+	}
+	prefix := jetstream.DefaultAPIPrefix
+	if domain := js.Options().Domain; domain != "" {
+		prefix = "$JS." + domain + ".API."
+	}
+	subject, err := ask(ctx, js.Conn(), prefix+"STREAM.RESTORE."+p.Config.Name, request, chunkTime)
+	if err != nil {
+		return err
+	}
+
+	chunks := &chunkWriter{ctx: ctx, conn: js.Conn(), subject: subject}
+	buffered := bufio.NewWriterSize(chunks, chunkSize)
+	framed := s2.NewWriter(buffered, s2.WriterConcurrency(1), s2.WriterBlockSize(chunkSize))
+	if err = writeArchive(archive.NewWriter(framed), p, state, write); err == nil {
+		err = cmp.Or(framed.Close(), buffered.Flush())
+	}
+	// An empty chunk ends the upload. After a failure it makes the server give up.
+	patience := endTime
+	if err != nil {
+		ctx, patience = context.WithoutCancel(ctx), 5*time.Second
+	}
+	if _, endErr := ask(ctx, js.Conn(), subject, nil, patience); err != nil || endErr != nil {
+		return cmp.Or(err, endErr)
+	}
+	return awaitReplicas(ctx, js, p)
+}
+
+func writeArchive(to *archive.Writer, p part, state jetstream.StreamState, write func(*archive.Writer) error) error {
+	if err := writeJSON(to, "state.json", state); err != nil {
+		return err
+	}
+	for _, d := range p.Durables {
+		d.Config.Replicas = 0 // as many as the stream has
+		position := server.SequencePair{Consumer: d.Finished, Stream: d.Finished}
+		err := writeJSON(to, "consumers/"+d.Config.Durable, struct {
+			Config jetstream.ConsumerConfig `json:"config"`
+			State  server.ConsumerState     `json:"state"`
+		}{d.Config, server.ConsumerState{Delivered: position, AckFloor: position}})
+		if err != nil {
+			return err
+		}
+	}
+	if err := write(to); err != nil {
+		return err
+	}
+	return writeEntry(to, archive.Header{}, nil, nil)
+}
+
+// chunkWriter sends what it is given, and waits until the server has taken it.
+type chunkWriter struct {
+	ctx     context.Context
+	conn    *nats.Conn
+	subject string
+}
+
+func (w *chunkWriter) Write(data []byte) (int, error) {
+	for chunk := range slices.Chunk(data, min(chunkSize, int(w.conn.MaxPayload()))) {
+		if _, err := ask(w.ctx, w.conn, w.subject, chunk, chunkTime); err != nil {
+			return 0, err
+		}
+	}
+	return len(data), nil
+}
+
+// ask makes one request of the protocol. The answer to the first is the subject
+// for the chunks.
+func ask(ctx context.Context, conn *nats.Conn, subject string, data []byte, patience time.Duration) (chunkSubject string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	msg, err := conn.RequestWithContext(ctx, subject, data)
+	if err != nil || len(msg.Data) == 0 {
+		return "", err
+	}
+	var answer struct {
+		Error   *jetstream.APIError `json:"error"`
+		Subject string              `json:"deliver_subject"`
+	}
+	if err := json.Unmarshal(msg.Data, &answer); err != nil {
+		return "", err
+	}
+	if answer.Error != nil {
+		return "", answer.Error
+	}
+	return answer.Subject, nil
+}
+
+// awaitReplicas returns once every copy of an uploaded stream is whole. One
+// server takes the upload, and the others fetch from it afterwards.
+func awaitReplicas(ctx context.Context, js jetstream.JetStream, p part) error {
+	ctx, cancel := context.WithTimeout(ctx, endTime)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(replicaPoll) {
+		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
+		uploaded, err := js.Stream(brief, p.Config.Name)
+		cancel()
+		switch {
+		case err != nil && p.Config.Replicas == 1 && !errors.Is(err, context.DeadlineExceeded), errors.Is(err, jetstream.ErrStreamNotFound):
+			return err
+		case err != nil || !replicated(uploaded.CachedInfo()):
+			continue
+		}
+		if state := uploaded.CachedInfo().State; state.Msgs != p.count || state.LastSeq != p.Last {
+			return fmt.Errorf("NATS has kept %d of %d messages", state.Msgs, p.count)
+		}
+		return nil
+	}
+	return fmt.Errorf("wait for %d replicas: %w", p.Config.Replicas, ctx.Err())
+}
+
+func replicated(info *jetstream.StreamInfo) bool {
+	if info.Config.Replicas == 1 {
+		return true
+	}
+	return info.Cluster != nil && info.Cluster.Leader != "" && len(info.Cluster.Replicas) == info.Config.Replicas-1 &&
+		!slices.ContainsFunc(info.Cluster.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current || peer.Lag > 0 })
+}

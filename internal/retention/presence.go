@@ -1,0 +1,33 @@
+package retention
+
+import (
+	"context"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// Job is work on a whole store that others must not get in the way of. A
+// process shows that it is doing one by answering on a subject, so a crash
+// leaves no lock behind.
+type Job string
+
+// The jobs.
+const (
+	Backup  Job = "bridge.backup"
+	Restore Job = "bridge.restore"
+)
+
+// Begin shows the job as running until end is called.
+func (j Job) Begin(conn *nats.Conn) (end func(), err error) {
+	presence, err := conn.Subscribe(string(j), func(msg *nats.Msg) { _ = msg.Respond(nil) })
+	return func() { _ = presence.Unsubscribe() }, err
+}
+
+// Running reports whether any process is doing the job.
+func (j Job) Running(ctx context.Context, conn *nats.Conn) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	_, err := conn.RequestWithContext(ctx, string(j), nil)
+	return err == nil
+}

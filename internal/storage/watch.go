@@ -1,0 +1,62 @@
+package storage
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+const (
+	watchInterval = 250 * time.Millisecond
+	// restartRoom is enough free disk for NATS to recover and to prune.
+	restartRoom = 16 << 20
+	// A fault that a restart does not clear is tried less and less often.
+	firstRestartPause, longestRestartPause = time.Second, time.Minute
+)
+
+// watch looks after the embedded server until ctx ends. NATS never writes again
+// once a write has failed, as when another program fills the disk, so watch
+// restarts it when there is room.
+func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	var restarted time.Time
+	var pause time.Duration
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		disk, _ := s.guard.check()
+		if !s.checkServer(log) || disk.Free < min(disk.Floor, restartRoom) || time.Since(restarted) < pause {
+			continue
+		}
+		pause = min(2*pause, longestRestartPause)
+		if time.Since(restarted) > 2*longestRestartPause {
+			pause = firstRestartPause
+		}
+		if err := s.Server.Restart(); err != nil {
+			log.Error().Err(err).Stringer("retry_in", pause).Msg("could not restart embedded NATS")
+		} else {
+			s.wedged.Store(nil)
+			log.Info().Msg("restarted embedded NATS")
+		}
+		restarted = time.Now()
+	}
+}
+
+// checkServer reports whether the server needs a restart.
+func (s *Storage) checkServer(log zerolog.Logger) (wedged bool) {
+	if s.wedged.Load() != nil {
+		return true
+	}
+	err := s.Server.Health()
+	if err != nil {
+		s.wedged.Store(new(fmt.Errorf("embedded NATS has stopped writing: %w", err)))
+		log.Error().Err(err).Msg("embedded NATS has stopped writing; it is restarted as soon as the disk has room")
+	}
+	return err != nil
+}
