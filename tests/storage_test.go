@@ -98,7 +98,7 @@ func (s *site) requireCarriesOn() {
 	require.Equal(s.t, "200 RECEIVED", s.sendFunds(order(4)))
 	s.awaitConsumers()
 	require.Equal(s.t, 1, s.handled(), "only the new event is handed over")
-	require.EqualValues(s.t, 4, s.events()[3].Offset)
+	eventually(s.t, func() error { return differs(len(s.events("--from", "4", "--to", "4")), 1) })
 }
 
 func TestBackupAndRestore(t *testing.T) {
