@@ -1,6 +1,7 @@
 package consumers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -110,18 +111,12 @@ func (c *Consumer) status(ctx context.Context) (Status, error) {
 		status.expect(o)
 	}
 
-	unread, err := c.unread(ctx, s.summary, durable, status.Running)
+	unread, next, err := c.unread(ctx, s.summary, durable)
 	if err != nil {
 		return Status{}, err
 	}
 	status.Lag += unread
-	oldest := s.Oldest
-	if oldest == 0 && unread > 0 {
-		if oldest, err = c.nextUnread(ctx, s.summary); err != nil {
-			return Status{}, err
-		}
-	}
-	if oldest != 0 {
+	if oldest := cmp.Or(s.Oldest, next); oldest != 0 {
 		if ev, err := (storedEvents{ctx, c.store}).at(oldest); err == nil {
 			status.OldestWaiting = ev.ReceivedAt
 		}
@@ -167,48 +162,48 @@ func (c *Consumer) glance(ctx context.Context) (s state, storedAt time.Time, err
 	return s, head.StoredAt, err
 }
 
-// unread counts the events of the consumer's sources after its position. The
-// durable knows, unless it is missing, was left behind by a crash or a change
-// of selection, or is so new that the server may still be counting.
-func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Consumer, running bool) (uint64, error) {
+// unread counts the events of the consumer's sources after its position, and
+// returns the offset of the first.
+func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Consumer) (count, next uint64, err error) {
+	next, last, err := c.nextUnread(ctx, s)
+	if next == 0 {
+		return 0, 0, err
+	}
+	// Counting is slow on a large stream, so the durable's count is used if it is
+	// for this selection. It can be high after a crash, and 0 just after a start.
 	if durable != nil {
 		info := durable.CachedInfo()
-		behind := !running && max(info.AckFloor.Stream+1, info.Config.OptStartSeq) <= s.Position
-		current := info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects())
-		if !behind && current && info.TimeStamp.Sub(info.Created) > time.Second {
-			return info.NumPending + uint64(info.NumAckPending), nil
+		if info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects()) {
+			return max(1, min(info.NumPending+uint64(info.NumAckPending), max(last, next)-next+1)), next, nil
 		}
-	}
-	if len(s.Sources) == 0 {
-		return 0, nil
 	}
 	js := c.store.JetStream()
 	counter, err := js.CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{
-		FilterSubjects: s.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: s.Position + 1,
+		FilterSubjects: s.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
 	})
 	if err != nil {
-		return 0, fmt.Errorf("count unread events: %w", err)
+		return 0, 0, fmt.Errorf("count unread events: %w", err)
 	}
 	_ = js.DeleteConsumer(ctx, stream.Name, counter.CachedInfo().Name) // else it expires
-	return counter.CachedInfo().NumPending, nil
+	return counter.CachedInfo().NumPending, next, nil
 }
 
 // nextUnread returns the first offset of the consumer's sources after its
-// position, or 0.
-func (c *Consumer) nextUnread(ctx context.Context, s summary) (next uint64, err error) {
+// position, or 0, and the last offset of the stream.
+func (c *Consumer) nextUnread(ctx context.Context, s summary) (next, last uint64, err error) {
 	events, err := c.store.JetStream().Stream(ctx, stream.Name)
 	if err != nil {
-		return 0, fmt.Errorf("open stream %s: %w", stream.Name, err)
+		return 0, 0, fmt.Errorf("open stream %s: %w", stream.Name, err)
 	}
 	for _, subject := range s.subjects() {
 		switch msg, err := events.GetMsg(ctx, s.Position+1, jetstream.WithGetMsgSubject(subject)); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
 		case err != nil:
-			return 0, fmt.Errorf("find the next event: %w", err)
+			return 0, 0, fmt.Errorf("find the next event: %w", err)
 		case next == 0 || msg.Sequence < next:
 			next = msg.Sequence
 		}
 	}
-	return next, nil
+	return next, events.CachedInfo().State.LastSeq, nil
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // tiny makes a few commits go through every cut, fold and compaction.
-var tiny = limits{partBytes: 60, batchParts: 3, tailBytes: 400, tailEntries: 6, shardBytes: 150, additions: 4}
+var tiny = limits{logPart: 60, shardPart: 60, batchParts: 3, tailBytes: 400, tailEntries: 6, shardBytes: 150, additions: 4}
 
 const unused Table = MaxTables - 1
 

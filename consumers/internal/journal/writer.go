@@ -23,13 +23,16 @@ var ErrFenced = errors.New("another copy has taken over")
 
 // limits are the sizes at which a writer cuts, folds and compacts.
 type limits struct {
-	partBytes, batchParts  int
+	// A log entry should fit one message, which syncs sooner than a batch. Shards
+	// are cut smaller, since a reader has hundreds of messages in flight.
+	logPart, shardPart     int
+	batchParts             int
 	tailBytes, tailEntries int
 	shardBytes, additions  int
 }
 
 var defaultLimits = limits{
-	partBytes: 128 << 10, batchParts: 256,
+	logPart: 128 << 10, shardPart: 16 << 10, batchParts: commit.MaxBatch / 2,
 	tailBytes: 4 << 20, tailEntries: 2048,
 	shardBytes: 128 << 10, additions: 256,
 }
@@ -106,14 +109,14 @@ func (w *Writer) write(ctx context.Context, records ...record) error {
 }
 
 func (w *Writer) cut(r record) []part {
-	subject := w.journal.logSubject()
+	subject, limit := w.journal.logSubject(), w.limits.logPart
 	if r.header.Entry == 0 {
-		subject = w.journal.shardSubject(r.header.Shard)
+		subject, limit = w.journal.shardSubject(r.header.Shard), w.limits.shardPart
 	}
 	var parts []part
 	h, rest := r.header, r.rows
 	for h.Writer, h.More = w.id, true; h.More; h.Part++ {
-		size := min(len(rest), w.limits.partBytes)
+		size := min(len(rest), limit)
 		h.More = size < len(rest)
 		line, _ := json.Marshal(h) // cannot fail: the summary is JSON
 		parts = append(parts, part{h, subject, slices.Concat(line, []byte("\n"), rest[:size])})
