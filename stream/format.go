@@ -71,7 +71,7 @@ type headerWriter struct {
 }
 
 func newHeaderWriter() headerWriter {
-	return headerWriter{header: nats.Header{}, values: make([]string, 0, 10)}
+	return headerWriter{header: make(nats.Header, 12), values: make([]string, 0, 10)}
 }
 
 func (w *headerWriter) set(name, value string) {

@@ -35,6 +35,9 @@ type Settings struct {
 	MaxBytes int64
 	// Replicas is 3 by default on a cluster, and 1 elsewhere.
 	Replicas int
+	// StagedInMemory says that the server does not stage batches on disk, so
+	// that small ones pay off too.
+	StagedInMemory bool
 }
 
 // Provision creates the event stream and the quarantine on js, or brings
@@ -60,7 +63,7 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 	if err != nil {
 		return nil, err
 	}
-	return Open(ctx, js)
+	return open(ctx, js, settings.StagedInMemory)
 }
 
 // provision creates or updates one stream and returns its settings.

@@ -39,12 +39,15 @@ type Store struct {
 	quarantine jetstream.Stream
 	config     jetstream.StreamConfig // of events, when it was opened
 	writer     *commit.Writer
+	bodies     recentBodies
 	// refusedSize is about the size of the last event, if storing it failed.
 	refusedSize atomic.Int64
 }
 
 // Open returns the store that a bridge has created on js, changing nothing.
-func Open(ctx context.Context, js jetstream.JetStream) (*Store, error) {
+func Open(ctx context.Context, js jetstream.JetStream) (*Store, error) { return open(ctx, js, false) }
+
+func open(ctx context.Context, js jetstream.JetStream, stagedInMemory bool) (*Store, error) {
 	events, err := openStream(ctx, js, Name)
 	if err != nil {
 		return nil, err
@@ -54,8 +57,8 @@ func Open(ctx context.Context, js jetstream.JetStream) (*Store, error) {
 		return nil, err
 	}
 	config := events.CachedInfo().Config
-	writer := commit.NewWriter(js, commit.Options{Atomic: config.AllowAtomicPublish, Replicated: config.Replicas > 1})
-	return &Store{js: js, events: events, quarantine: quarantine, config: config, writer: writer}, nil
+	writer := commit.NewWriter(js, commit.Options{Atomic: config.AllowAtomicPublish, Replicated: config.Replicas > 1, StagedInMemory: stagedInMemory})
+	return &Store{js: js, events: events, quarantine: quarantine, config: config, writer: writer, bodies: newRecentBodies()}, nil
 }
 
 func openStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
@@ -135,7 +138,11 @@ func (s *Store) AppendAll(ctx context.Context, events []event.Event) ([]event.Re
 // answer is the same after a restart and from every copy of the bridge.
 func (s *Store) receipt(ctx context.Context, e event.Event, ack commit.Ack) (event.Receipt, error) {
 	if !ack.Duplicate {
+		s.bodies.add(ack.Sequence, e.Body)
 		return event.Receipt{Outcome: event.Stored, Offset: ack.Sequence}, nil
+	}
+	if s.bodies.has(ack.Sequence, e.Body) {
+		return event.Receipt{Outcome: event.Repeated, Offset: ack.Sequence}, nil
 	}
 	original, err := get(ctx, s.events, ack.Sequence)
 	switch {

@@ -14,7 +14,7 @@ func (w *Writer) PublishInOrder(ctx context.Context, msgs []*nats.Msg) ([]Ack, e
 		count := batchLength(len(msgs), func(i int) *nats.Msg { return msgs[i] })
 		chunk := msgs[:count]
 		msgs = msgs[count:]
-		if w.opts.Atomic && count >= breakEven {
+		if w.opts.Atomic && count >= w.opts.breakEven() {
 			first, err := Atomic(ctx, w.js, chunk)
 			if err == nil {
 				for i := range chunk {

@@ -15,9 +15,10 @@ import (
 const (
 	// maxSingles is how many single publishes keep the server's one writer busy.
 	maxSingles = 4
-	// breakEven is the size from which a batch beats single publishes. Both
-	// costs are counts of fsyncs, so it depends little on the disk.
-	breakEven = 16
+	// The sizes from which a batch beats single publishes, by where the server
+	// stages it. Both costs are mostly fsyncs, so they depend little on the disk.
+	breakEvenInMemory = 5
+	breakEvenOnDisk   = 20
 	// maxBatchBytes bounds the memory that the server needs for a commit.
 	maxBatchBytes = 4 << 20
 	// maxBatchedBody is the size at which writing a body twice, to staging and
@@ -43,6 +44,16 @@ type Options struct {
 	Atomic bool
 	// Replicated is whether it has more than one replica.
 	Replicated bool
+	// StagedInMemory is whether the server of a single replica stages a batch
+	// in memory, as replicas always do.
+	StagedInMemory bool
+}
+
+func (o Options) breakEven() int {
+	if o.Replicated || o.StagedInMemory {
+		return breakEvenInMemory
+	}
+	return breakEvenOnDisk
 }
 
 // Writer publishes the messages of concurrent callers to one stream: singly
@@ -93,13 +104,22 @@ func (w *Writer) Publish(ctx context.Context, msg *nats.Msg) (Ack, error) {
 	twin := w.pending[wr.id]
 	slot, mark := w.recentSlot(wr.id)
 	alone := twin != nil || *slot == mark
+	direct := !alone && !w.batching && len(w.waiting) == 0 && w.roomForSingle()
 	if !alone {
 		w.pending[wr.id] = wr
+	}
+	if direct {
+		w.singles++
+	} else if !alone {
 		w.waiting = append(w.waiting, wr)
 		w.dispatch()
 	}
 	w.mu.Unlock()
 
+	if direct {
+		w.sendSingle(wr)
+		return wr.ack, wr.err
+	}
 	if !alone {
 		return wr.wait(ctx)
 	}
@@ -127,10 +147,10 @@ func (w *Writer) recentSlot(id string) (slot *uint32, mark uint32) {
 func (w *Writer) dispatch() {
 	for !w.batching && len(w.waiting) > 0 {
 		switch {
-		case len(w.waiting) >= breakEven, w.loaded && len(w.waiting) >= 2:
+		case len(w.waiting) >= w.opts.breakEven(), w.loaded && len(w.waiting) >= 2:
 			w.batching = true
 			go w.sendBatch(w.take(2))
-		case w.singles == 0, !w.loaded && w.singles < maxSingles:
+		case w.roomForSingle():
 			w.singles++
 			go w.sendSingle(w.take(1)[0])
 		default:
@@ -138,6 +158,8 @@ func (w *Writer) dispatch() {
 		}
 	}
 }
+
+func (w *Writer) roomForSingle() bool { return w.singles == 0 || !w.loaded && w.singles < maxSingles }
 
 // take removes up to n writes from the queue. The caller holds mu.
 func (w *Writer) take(n int) []*write {
@@ -199,7 +221,7 @@ func (w *Writer) sendBatch(writes []*write) {
 		w.finish(wr, Ack{Sequence: first + uint64(i)}, err)
 	}
 	w.waiting = append(again, w.waiting...)
-	w.batching, w.loaded = false, len(writes) >= breakEven
+	w.batching, w.loaded = false, len(writes) >= w.opts.breakEven()
 	w.dispatch()
 }
 

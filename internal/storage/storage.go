@@ -147,7 +147,11 @@ func (s *Storage) provision(ctx context.Context, config *conf.Config) (err error
 	if closed, _ := backup.Restoring(ctx, s.js); closed { // Provision meets any error too
 		return errRestoring
 	}
-	s.Store, err = stream.Provision(ctx, s.js, config.Stream.Settings())
+	provision := stream.Provision
+	if s.Server != nil {
+		provision = s.Server.Provision
+	}
+	s.Store, err = provision(ctx, s.js, config.Stream.Settings())
 	return err
 }
 

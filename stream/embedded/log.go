@@ -2,12 +2,14 @@ package embedded
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
 	"github.com/bridge/bridge/internal/datadir"
+	"github.com/bridge/bridge/stream"
 )
 
 // logger passes the server's log to zerolog. It keeps the first fatal message,
@@ -29,7 +31,12 @@ func (l *logger) Fatalf(format string, args ...any) {
 	l.fatal.CompareAndSwap(nil, &err)
 }
 
-func (l *logger) Errorf(format string, args ...any) { l.write(zerolog.ErrorLevel, format, args) }
+func (l *logger) Errorf(format string, args ...any) {
+	// Events need no atomic batches; see staging.go.
+	if !strings.Contains(format, "Failed restoring partial batch") || !slices.Contains(args, any(stream.Name)) {
+		l.write(zerolog.ErrorLevel, format, args)
+	}
+}
 
 func (l *logger) Warnf(format string, args ...any) {
 	switch text := strings.TrimSpace(format); {

@@ -62,6 +62,7 @@ type Server struct {
 	lock     *flock.Flock
 	token    string
 	storeKey string
+	staging  staging
 }
 
 // Start locks the data folder, recovers the store and returns once it serves.
@@ -90,6 +91,7 @@ func (s *Server) open(ctx context.Context) (err error) {
 	}
 	defer s.dir.HandOver()
 	s.dir.ClearAddress() // a crash leaves one behind
+	s.staging = newStaging(s.dir)
 	// NATS leaves out a stream that it cannot read, and replaces such a key file.
 	if err := eachFile(s.dir.Store(), func(*os.File) error { return nil }); err != nil {
 		return err
@@ -155,6 +157,7 @@ func (s *Server) announce(running *server.Server) error {
 	if err := s.Sync(); err != nil {
 		return err
 	}
+	s.staging.attach()
 	if s.opts.Listen == "" {
 		return nil
 	}
@@ -260,6 +263,7 @@ func (s *Server) Close() {
 	}
 	s.dir.ClearAddress()
 	stop(s.nats.Load())
+	s.staging.close()
 	s.dir.HandOver()
 	_ = s.lock.Close()
 }
