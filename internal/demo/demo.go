@@ -4,6 +4,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -15,7 +16,7 @@ import (
 
 // Run plays the story and prints the outcome. With keep it then goes on
 // sending until ctx ends.
-func Run(ctx context.Context, out io.Writer, keep bool) error {
+func Run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	dir, err := os.MkdirTemp("", "bridge-demo")
 	if err != nil {
 		return err
@@ -26,9 +27,17 @@ func Run(ctx context.Context, out io.Writer, keep bool) error {
 		return err
 	}
 	defer box.Close()
+	stop, err := consume(ctx, box.Store())
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stop()) }()
 
 	fmt.Fprintf(out, "A bridge is receiving on %s, from stand-ins for Confirmo and 6MM.\n\n", box.Addr())
-	if err := play(ctx, out, box); err != nil || !keep {
+	if err := play(ctx, out, box); err != nil {
+		return err
+	}
+	if err := reportConsumers(ctx, out, box.Store()); err != nil || !keep {
 		return err
 	}
 	fmt.Fprintf(out, "\nStill serving, with live traffic; stop with Ctrl-C. Try:\n  bridge --config %s events --follow\n", box.Config.File())

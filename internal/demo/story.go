@@ -41,6 +41,7 @@ func story(box *sandbox.Sandbox) []scene {
 		{what: "the sender retries it", source: sixmm, body: transfer},
 		{what: "the same order with another amount", source: sixmm, body: standin.FundsEvent{OrderID: order, Amount: "9000.00"}.Body()},
 		{what: "the next order, whose id differs by 1", source: sixmm, body: standin.FundsEvent{OrderID: order + 1}.Body()},
+		{what: "a transfer for a user who has no account", source: sixmm, body: standin.FundsEvent{OrderID: 8, AgentUserID: unknownUser}.Body()},
 		{what: "a forged transfer", source: sixmm, body: standin.FundsEvent{OrderID: 666}.Body(), signer: standin.SixMM{Secret: "a guess"}},
 		{what: "a simulated transfer", source: sixmm, body: standin.FundsEvent{OrderID: 7, Environment: "SIMULATED"}.Body()},
 		{what: "a liquidation warning", source: sixmm, body: standin.WarningEvent{NotificationID: 41}.Body()},
