@@ -28,6 +28,8 @@ type Config struct {
 	Stream  Stream `yaml:"stream"`
 	// Encryption encrypts the embedded store and its backups.
 	Encryption Encryption `yaml:"encryption"`
+	// Senders are your own, by name, in the language of the presets.
+	Senders map[string]Sender `yaml:"senders"`
 	// Sources are by name. A source is one merchant of one sender in one environment.
 	Sources map[string]*Source `yaml:"sources"`
 	// Consumers are by name. Each hands the events of some sources to a sink.

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -97,6 +98,9 @@ func kindName(t reflect.Type) string {
 func keyHint(key []string) string {
 	t := reflect.TypeFor[Config]()
 	for _, name := range key[:len(key)-1] {
+		if _, err := strconv.Atoi(name); err != nil && t.Kind() == reflect.Slice {
+			t = t.Elem() // a list written as its only item
+		}
 		if t.Kind() == reflect.Map || t.Kind() == reflect.Slice {
 			t = t.Elem()
 		} else if t = keysOf(t)[name]; t == nil {
@@ -105,6 +109,9 @@ func keyHint(key []string) string {
 		if t.Kind() == reflect.Pointer {
 			t = t.Elem()
 		}
+	}
+	if t.Kind() == reflect.Slice {
+		t = t.Elem()
 	}
 	var known []string
 	for name := range keysOf(t) {

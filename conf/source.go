@@ -26,8 +26,8 @@ const (
 
 // Source is one merchant of one sender in one environment.
 type Source struct {
-	// Sender is the name of a preset.
-	Sender Word `yaml:"sender"`
+	// Sender is the name of a preset or of one of your senders, or a description in place.
+	Sender Sender `yaml:"sender"`
 	// Path is the URL path that the sender posts to, or several during a move.
 	Path List `yaml:"path"`
 	// Secrets are shared secrets: several during a rotation.
@@ -36,13 +36,19 @@ type Source struct {
 	SecretFiles List `yaml:"secret_files"`
 	// PublicKeys are the sender's public keys.
 	PublicKeys List `yaml:"public_keys"`
+	// PublicKeyFiles are files that each hold one public key.
+	PublicKeyFiles List `yaml:"public_key_files"`
 	// JWKSURL is where the sender publishes its keys.
 	JWKSURL string `yaml:"jwks_url"`
+	// JWKSRefresh is how often the keys are fetched again. The default is 1m.
+	JWKSRefresh Duration `yaml:"jwks_refresh"`
+	// VerifyToken is the token that the sender's GET handshake must carry, as Meta's does.
+	VerifyToken string `yaml:"verify_token"`
 	// TestKeyFile holds a private key for `bridge send`, which the source then trusts.
 	TestKeyFile string `yaml:"test_key_file"`
 	// Merchant is your account's id at the sender.
 	Merchant string `yaml:"merchant"`
-	// Environment is the only one that the source accepts. The default is PRODUCTION.
+	// Environment is the only one that the source accepts. The default is PRODUCTION, also written live; the other is test.
 	Environment string `yaml:"environment"`
 	// Tolerance is how far a signed time may be from our clock.
 	Tolerance Duration `yaml:"tolerance"`
@@ -52,6 +58,8 @@ type Source struct {
 	PublicURL string `yaml:"public_url"`
 	// OnConflict is what a known identity with another body gets: record, reject or ignore.
 	OnConflict Word `yaml:"on_conflict"`
+	// OrderBy is sequence (the default), or time to order events that have no sequence by the time of the change.
+	OrderBy Word `yaml:"order_by"`
 
 	config senders.Config
 }
@@ -69,6 +77,7 @@ func (c *Config) checkSources() {
 	if len(c.Sources) == 0 {
 		c.doc.fail([]string{"sources"}, "needs at least one source; `bridge init SENDER` writes an example")
 	}
+	c.checkSenders()
 	for _, name := range c.SourceNames() {
 		if c.Sources[name] == nil {
 			c.Sources[name] = &Source{}
@@ -87,13 +96,13 @@ func (c *Config) checkSource(name string, s *Source) {
 	if !validName.MatchString(name) {
 		c.doc.fail([]string{"sources", name}, "a name has 1 to 64 letters, digits, '-' and '_'")
 	}
-	description, known := senders.Preset(string(s.Sender))
-	if !known {
-		c.doc.fail(key("sender"), "%q is not a known sender; use %s", s.Sender, choices(senders.Presets()))
+	description, valid := c.describe(s.Sender, key("sender"))
+	if !valid {
 		return
 	}
 	c.checkPaths(name, s, description.Needs().SecretPath)
 	c.oneOf(s.OnConflict, []Word{"record", "reject", "ignore"}, key("on_conflict")...)
+	c.oneOf(s.OrderBy, []Word{"sequence", "time"}, key("order_by")...)
 	if s.Tolerance == 0 && c.doc.has(key("tolerance")...) {
 		c.doc.fail(key("tolerance"), "must be more than 0")
 	}
@@ -105,6 +114,10 @@ func (c *Config) checkSource(name string, s *Source) {
 		Name: name, Sender: description, Secrets: s.Secrets, PublicKeys: s.PublicKeys, JWKSURL: s.JWKSURL,
 		Merchant: s.Merchant, Environment: s.Environment, PublicURL: s.PublicURL,
 		Tolerance: time.Duration(s.Tolerance), MaxBody: int(s.MaxBody), OnConflict: senders.ConflictPolicy(s.OnConflict),
+		JWKSRefresh: time.Duration(s.JWKSRefresh), VerifyToken: s.VerifyToken, OrderByTime: s.OrderBy == "time",
+	}
+	for _, path := range s.PublicKeyFiles {
+		s.config.PublicKeys = append(s.config.PublicKeys, c.readSecret(path, key("public_key_files")))
 	}
 	for _, path := range s.SecretFiles {
 		s.config.Secrets = append(s.config.Secrets, c.readSecret(path, key("secret_files")))
@@ -143,7 +156,11 @@ func (c *Config) NewSource(name string, storeLimit int) (*senders.Source, error)
 		source, err = senders.NewSource(config)
 	}
 	if bad, ok := errors.AsType[*senders.ConfigError](err); ok {
-		return nil, c.doc.problem(append([]string{"sources", name}, strings.Split(bad.Field, ".")...), "%s", bad.Problem)
+		key := []string{"sources", name, bad.Field}
+		if files := strings.TrimSuffix(bad.Field, "s") + "_files"; !c.doc.has(key...) && c.doc.has("sources", name, files) {
+			key[2] = files
+		}
+		return nil, c.doc.problem(key, "%s", bad.Problem)
 	}
 	return source, err
 }

@@ -52,13 +52,21 @@ func (c *compiler) check(ok bool, key, format string, args ...any) {
 }
 
 func oneOf[T ~string](c *compiler, key string, value T, allowed ...T) {
-	c.check(slices.Contains(allowed, value), key, "%q is not one of %v", value, allowed)
+	c.check(slices.Contains(allowed, value), key, "%q is not one of %s", value,
+		strings.ReplaceAll(strings.Trim(fmt.Sprint(allowed), "[]"), " ", ", "))
 }
+
+// lower lets a keyword be written in any letter case.
+func lower[T ~string](word T) T { return T(strings.ToLower(string(word))) }
 
 func compile(d Description) (*program, error) {
 	d, err := d.Resolve()
 	if err != nil {
 		return nil, err
+	}
+	d.OnConflict, d.Format = lower(d.OnConflict), slices.Clone(d.Format)
+	for i, format := range d.Format {
+		d.Format[i] = lower(format)
 	}
 	c := &compiler{program: &program{Description: d}}
 	c.compileBody()
@@ -75,7 +83,7 @@ func compile(d Description) (*program, error) {
 	c.check(len(d.KnownTypes)+len(d.Cases) == 0 || c.eventType != nil, "type", "known_types and cases need a type")
 	fallback := c.identity("", d.Identity, nil)
 	for i, exception := range d.Cases {
-		key := fmt.Sprintf("cases[%d].", i)
+		key := fmt.Sprintf("cases.%d.", i)
 		c.check(len(exception.Types) > 0, key+"types", "list the types that the case is for")
 		c.identities = append(c.identities, c.identity(key, override(d.Identity, exception.Identity), event.Types(exception.Types)))
 	}
@@ -94,7 +102,7 @@ func indexed(key string, i, length int) string {
 	if length == 1 {
 		return key
 	}
-	return fmt.Sprintf("%s[%d]", key, i)
+	return fmt.Sprintf("%s.%d", key, i)
 }
 
 func (c *compiler) compileBody() {
@@ -157,7 +165,7 @@ func (c *compiler) place(key string, p Place) place {
 }
 
 func (c *compiler) clock(key string, t Time) clock {
-	unit := cmp.Or(t.Unit, seconds)
+	unit := cmp.Or(lower(t.Unit), seconds)
 	oneOf(c, key+".unit", unit, seconds, milliseconds, rfc3339)
 	c.check(t.Unit == "" || t.From != nil, key, "say with from where the time is")
 	return clock{c.place(key, t.Place), unit}
@@ -179,6 +187,7 @@ func (c *compiler) compileSignatures() {
 }
 
 func (c *compiler) scheme(key string, d Signature) *scheme {
+	d.Algorithm, d.Encoding, d.SecretEncoding = lower(d.Algorithm), lower(d.Encoding), lower(d.SecretEncoding)
 	oneOf(c, key+".algorithm", d.Algorithm, append(crypto.Algorithms(), Token, Basic)...)
 	if d.Algorithm == Basic {
 		d = override(Signature{Place: Place{From: Template{"{header.Authorization}"}, Prefix: new("Basic ")}, Encoding: crypto.Base64}, d)

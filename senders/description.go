@@ -14,11 +14,7 @@
 //	verdict := endpoint.Check(ctx, request)
 package senders
 
-import (
-	"time"
-
-	"github.com/bridge/bridge/crypto"
-)
+import "github.com/bridge/bridge/crypto"
 
 // Description is all that is particular to one sender. The language is set out
 // in docs/custom-senders.md.
@@ -210,7 +206,7 @@ type Retries struct {
 	// such as "5xx", "all" or "none". Empty means not known.
 	Statuses List[string] `yaml:"statuses,omitempty"`
 	// For is how long the sender goes on trying.
-	For time.Duration `yaml:"for,omitempty"`
+	For Period `yaml:"for,omitempty"`
 }
 
 // Sample is a request in which <id>, <number>, <unix>, <time>, <merchant> and

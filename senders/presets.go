@@ -49,27 +49,31 @@ func Preset(name string) (Description, bool) {
 }
 
 // Resolve returns the description with the preset that it extends filled in.
-// Mappings are merged key by key and lists are replaced, except that a single
-// signature amends the preset's.
 func (d Description) Resolve() (Description, error) {
 	if d.Extends == "" {
 		return d, nil
 	}
-	base, found := Preset(d.Extends)
+	base, found := Preset(strings.ToLower(d.Extends))
 	if !found {
 		return d, senderError("extends", "there is no preset %q; choose from %s", d.Extends, strings.Join(Presets(), ", "))
 	}
-	if len(d.Signature) == 1 {
-		d.Signature = amend(base.Signature, d.Signature[0])
+	return base.With(d), nil
+}
+
+// With returns d with the fields that changes sets. Sections are merged key by
+// key and lists are replaced, except that a single signature amends those of d.
+func (d Description) With(changes Description) Description {
+	if len(changes.Signature) == 1 && len(d.Signature) > 0 {
+		changes.Signature = amend(slices.Clone(d.Signature), changes.Signature[0])
 	}
-	d.Extends = ""
-	return override(base, d), nil
+	changes.Extends = ""
+	return override(d, changes)
 }
 
 // amend applies a change to each signature. A change that names an algorithm
 // leaves one: that with the algorithm, or else the first.
 func amend(signatures List[Signature], change Signature) List[Signature] {
-	if change.Algorithm == Token || change.Algorithm == Basic {
+	if change.Algorithm = lower(change.Algorithm); change.Algorithm == Token || change.Algorithm == Basic {
 		return List[Signature]{change}
 	}
 	if change.Algorithm != "" {

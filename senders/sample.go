@@ -103,9 +103,9 @@ func (d Description) GenerateSecret() string {
 	rand.Read(key)
 	for _, signature := range d.Signature {
 		switch {
-		case signature.Algorithm == Basic:
+		case lower(signature.Algorithm) == Basic:
 			return "bridge:" + crypto.Hex.Encode(key)
-		case signature.SecretEncoding == crypto.Base64:
+		case lower(signature.SecretEncoding) == crypto.Base64:
 			return crypto.SecretPrefix + crypto.Base64.Encode(key)
 		}
 	}

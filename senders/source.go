@@ -57,7 +57,7 @@ type Config struct {
 
 // ConfigError is a setting that cannot work. It holds no secret.
 type ConfigError struct {
-	// Field is the config key, such as "secrets" or "sender.signature[1].from".
+	// Field is the config key, such as "secrets" or "sender.signature.1.from".
 	Field   string
 	Problem string
 }

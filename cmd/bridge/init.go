@@ -14,8 +14,9 @@ import (
 )
 
 type initCmd struct {
-	Senders  []string `arg:"" name:"sender" help:"The senders to receive from, such as confirmo, 6mm or standard-webhooks."`
+	Senders  []string `arg:"" name:"sender" help:"The senders to receive from, such as confirmo, 6mm or stripe; bridge senders lists all."`
 	Merchant string   `placeholder:"ID" default:"your-merchant-id" help:"Your account's id, for senders that require one."`
+	URL      string   `placeholder:"URL" default:"https://example.com" help:"Your public address, without a path, for senders that sign the URL."`
 }
 
 const configHead = `listen: :8080
@@ -40,7 +41,7 @@ func (c *initCmd) Run(env *env) error {
 			continue
 		}
 		names = append(names, name)
-		if err := s.addSource(name, c.Merchant); err != nil {
+		if err := s.addSource(name, c); err != nil {
 			return err
 		}
 	}
@@ -50,7 +51,7 @@ func (c *initCmd) Run(env *env) error {
 	}
 	for path, content := range s.files {
 		// A secret that is already there may be the real one.
-		if err := create(filepath.Join(filepath.Dir(env.configFile), path), content+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := create(filepath.Join(filepath.Dir(env.configFile), path), strings.TrimSpace(content)+"\n"); err != nil && !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 	}
@@ -64,10 +65,10 @@ func (c *initCmd) Run(env *env) error {
 	return nil
 }
 
-func (s *scaffold) addSource(name, merchant string) error {
+func (s *scaffold) addSource(name string, flags *initCmd) error {
 	sender, known := senders.Preset(name)
 	if !known {
-		return fmt.Errorf("%q is not a known sender; use one of %s", name, strings.Join(senders.Presets(), ", "))
+		return unknownSender(name)
 	}
 	line := func(format string, args ...any) { fmt.Fprintf(&s.config, "    "+format+"\n", args...) }
 	step := func(format string, args ...any) { s.steps = append(s.steps, name+": "+fmt.Sprintf(format, args...)) }
@@ -83,8 +84,23 @@ func (s *scaffold) addSource(name, merchant string) error {
 	line("path: %s", path)
 	step("give the sender your public HTTPS address with the path in the config")
 	if needs.Merchant {
-		line("merchant: %q", merchant)
+		line("merchant: %q", flags.Merchant)
 		step("check that merchant is your account's id")
+	}
+	if sender.Environment.From != nil {
+		line("# environment: test  # for test-mode events, which a live source keeps out")
+	}
+	if needs.PublicURL {
+		line("public_url: %q", strings.TrimSuffix(flags.URL, "/")+path)
+		step("check that public_url is exactly the URL that the sender has, as it is signed")
+	}
+	if needs.VerifyToken {
+		line("verify_token: %s", rand.Text())
+		step("give the sender the verify_token in the config")
+	}
+	if needs.PublicKey {
+		line("# public_key_files: [secrets/%s.pem]", name)
+		step("save the sender's public key in secrets/%s.pem, and uncomment public_key_files", name)
 	}
 	if needs.Secret {
 		file := "secrets/" + name + ".secret"

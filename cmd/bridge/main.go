@@ -24,6 +24,8 @@ type commands struct {
 	Serve serveCmd `cmd:"" group:"Start" help:"Receive webhooks and run the configured consumers."`
 	Send  sendCmd  `cmd:"" group:"Start" help:"Sign a test event and post it to the running bridge."`
 
+	Senders    sendersCmd    `cmd:"" group:"Inspect" help:"List the built-in senders, or print one."`
+	Verify     verifyCmd     `cmd:"" group:"Inspect" help:"Say whether a captured request's signature and time hold, and if not, why."`
 	Events     eventsCmd     `cmd:"" group:"Inspect" help:"List stored events."`
 	Quarantine quarantineCmd `cmd:"" group:"Inspect" help:"List, release or drop verified requests that did not become events."`
 

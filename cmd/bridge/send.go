@@ -18,9 +18,10 @@ import (
 )
 
 type sendCmd struct {
-	Source string `arg:"" help:"The source to sign for."`
-	File   string `arg:"" optional:"" help:"The body, or - for standard input. The default is a sample with a fresh id."`
-	URL    string `placeholder:"URL" help:"Where the bridge is, without a path. The default is the config's listen address."`
+	Source string   `arg:"" help:"The source to sign for."`
+	File   string   `arg:"" optional:"" help:"The body, or - for standard input. The default is a sample with a fresh id."`
+	URL    string   `placeholder:"URL" help:"Where the bridge is, without a path. The default is the config's listen address."`
+	Header []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header of your choice, for senders that put the id or type there."`
 }
 
 func (c *sendCmd) Run(ctx context.Context, env *env) error {
@@ -44,8 +45,16 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 	if err != nil {
 		return err
 	}
+	header := http.Header{}
+	for _, line := range c.Header {
+		name, value, found := strings.Cut(line, ":")
+		if !found {
+			return errors.New("write --header like 'X-GitHub-Event: push'")
+		}
+		header.Add(strings.TrimSpace(name), strings.TrimSpace(value))
+	}
 	// An editor's byte order mark is no part of what a sender would post.
-	signed, err := source.Sign(bytes.TrimPrefix(body, []byte("\ufeff")), time.Now())
+	signed, err := source.SignWith(header, bytes.TrimPrefix(body, []byte("\ufeff")), time.Now())
 	if err != nil {
 		return err
 	}

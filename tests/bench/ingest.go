@@ -40,6 +40,10 @@ func ingestBenchmarks() []benchmark {
 		{"ingest/ed25519/128", ingest{confirmo, kib, 128, 0}.run},
 		{"ingest/ed25519/512", ingest{confirmo, kib, 512, 0}.run},
 		{"ingest/hmac-64k/128", ingest{sixMM, 64 * kib, 128, 0}.run},
+		{"ingest/stripe/128", ingest{stripe, kib, 128, 0}.run},
+		{"ingest/stripe-64k/128", ingest{stripe, 64 * kib, 128, 0}.run},
+		{"ingest/github/128", ingest{github, kib, 128, 0}.run},
+		{"ingest/github-64k/128", ingest{github, 64 * kib, 128, 0}.run},
 	}
 }
 

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"net/http"
 	"time"
 
 	"github.com/bridge/bridge/bridgetest/standin"
+	"github.com/bridge/bridge/senders"
 )
 
 // resources is how many resources the events of a sender with sequences are spread over.
@@ -30,6 +32,34 @@ func confirmo(l *lab) sender {
 	return sender{"confirmo", "jwks_url: '" + l.confirmo.JWKSURL() + "'", l.confirmo, func(n int) []byte {
 		return standin.SubscriptionEvent{ID: fmt.Sprintf("evt_%022d", n), ResourceID: fmt.Sprint("sub_", n%resources), Sequence: int64(n)}.Body()
 	}}
+}
+
+func stripe(*lab) sender {
+	return preset("stripe", `{"id":"evt_%022[1]d","livemode":true,"type":"charge.succeeded","data":{"object":{"object":"charge","id":"ch_%[2]d"}}}`)
+}
+
+func github(*lab) sender {
+	return preset("github", `{"action":"opened","issue":{"id":%d},"repository":{"id":%d}}`)
+}
+
+// preset signs with the preset's own description; the plain receiver checks the
+// signatures independently. The format takes the event's and resource's numbers.
+func preset(name, format string) sender {
+	source, err := senders.NewSource(senders.Config{Sender: senders.Description{Extends: name}, Secrets: []string{secret}})
+	if err != nil {
+		panic(err)
+	}
+	return sender{name, "secrets: " + secret, presetSigner{source}, func(n int) []byte { return fmt.Appendf(nil, format, n, n%resources) }}
+}
+
+type presetSigner struct{ source *senders.Source }
+
+func (p presetSigner) Sign(body []byte, at time.Time) http.Header {
+	signed, err := p.source.Sign(body, at)
+	if err != nil {
+		panic(err)
+	}
+	return signed.Header
 }
 
 // request returns the nth event as it goes over the wire, with a body of the given size.
