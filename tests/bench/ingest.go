@@ -49,7 +49,11 @@ func ingestBenchmarks() []benchmark {
 
 func (b ingest) run(ctx context.Context, l *lab) (string, error) {
 	sender := b.sender(l)
-	results, err := b.compare(ctx, l, sender, l.bridge(sender), l.plain())
+	return b.versus(ctx, l, sender, l.bridge(sender), l.plain())
+}
+
+func (b ingest) versus(ctx context.Context, l *lab, sender sender, bridge, plain contender) (string, error) {
+	results, err := b.compare(ctx, l, sender, bridge, plain)
 	if err != nil {
 		return "", err
 	}
@@ -103,6 +107,9 @@ func (b ingest) round(ctx context.Context, l *lab, c contender, work load) (meas
 	receiver, err := c.start(ctx, dir)
 	if err != nil {
 		return measurement{}, err
+	}
+	if c.stop != nil {
+		defer c.stop()
 	}
 	defer receiver.Kill()
 	m, err := work.run(ctx, receiver.Listen)

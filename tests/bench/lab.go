@@ -55,16 +55,24 @@ func (l *lab) program(pkg string) (path string, err error) {
 type contender struct {
 	name  string
 	start func(ctx context.Context, dir string) (*rig.Receiver, error)
+	stop  func() // if set, ends what start began beside the receiver
 }
 
-func (l *lab) bridge(sender sender) contender {
-	return contender{"bridge", func(ctx context.Context, dir string) (*rig.Receiver, error) {
+func (l *lab) bridge(sender sender) contender { return l.bridgeOn("", sender, "") }
+
+// bridgeOn is the bridge on an external NATS, unless url is empty, with more config.
+func (l *lab) bridgeOn(url string, sender sender, more string) contender {
+	nats := "listen: '127.0.0.1:0'"
+	if url != "" {
+		nats = fmt.Sprintf("url: %q, server_syncs: true", url)
+	}
+	return contender{name: "bridge", start: func(ctx context.Context, dir string) (*rig.Receiver, error) {
 		program, err := l.program(rig.BridgePackage)
 		if err != nil {
 			return nil, err
 		}
-		config := fmt.Sprintf("listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0'}\nnats: {listen: '127.0.0.1:0'}\n"+
-			"sources:\n  %[1]s: {sender: %[1]s, path: /webhooks/%[1]s, %s}\n", sender.name, sender.settings)
+		config := fmt.Sprintf("listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0'}\nnats: {%s}\n"+
+			"sources:\n  %[2]s: {sender: %[2]s, path: /webhooks/%[2]s, %s}\n%s", nats, sender.name, sender.settings, more)
 		file := filepath.Join(dir, "bridge.yaml")
 		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 			return nil, err
@@ -73,13 +81,15 @@ func (l *lab) bridge(sender sender) contender {
 	}}
 }
 
-func (l *lab) plain() contender {
-	return contender{"plain", func(ctx context.Context, dir string) (*rig.Receiver, error) {
+func (l *lab) plain() contender { return l.plainOn("") }
+
+func (l *lab) plainOn(url string) contender {
+	return contender{name: "plain", start: func(ctx context.Context, dir string) (*rig.Receiver, error) {
 		program, err := l.program(plainPackage)
 		if err != nil {
 			return nil, err
 		}
 		key := base64.StdEncoding.EncodeToString(l.confirmo.PublicKey())
-		return rig.StartReceiver(ctx, exec.Command(program, "-data", dir, "-secret", secret, "-key", key))
+		return rig.StartReceiver(ctx, exec.Command(program, "-data", dir, "-nats", url, "-secret", secret, "-key", key))
 	}}
 }

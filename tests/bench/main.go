@@ -20,7 +20,9 @@ type benchmark struct {
 	run  func(ctx context.Context, l *lab) (outcome string, err error)
 }
 
-func benchmarks() []benchmark { return slices.Concat(ingestBenchmarks(), postgresBenchmarks()) }
+func benchmarks() []benchmark {
+	return slices.Concat(ingestBenchmarks(), peerBenchmarks(), postgresBenchmarks())
+}
 
 func main() {
 	only := flag.String("only", "", "run the benchmarks whose names match this regular expression")
@@ -55,4 +57,10 @@ func run(ctx context.Context, only string, rounds int, parent string) error {
 		fmt.Printf("%-28s %s\n", b.name, outcome)
 	}
 	return nil
+}
+
+// ratio compares the median rates of the bridge's rounds and a peer's.
+func ratio(ours, theirs []float64, peer string) string {
+	a, b := slices.Sorted(slices.Values(ours))[len(ours)/2], slices.Sorted(slices.Values(theirs))[len(theirs)/2]
+	return fmt.Sprintf("%5.2fx  bridge %6.0f/s | %s %6.0f/s", a/b, a, peer, b)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -64,10 +63,7 @@ func (b intoPostgres) run(ctx context.Context, l *lab) (string, error) {
 		}
 		ours, plain = append(ours, ourRate), append(plain, plainRate)
 	}
-	slices.Sort(ours)
-	slices.Sort(plain)
-	middle := l.rounds / 2
-	return fmt.Sprintf("%5.2fx  bridge %6.0f/s | plain %6.0f/s", ours[middle]/plain[middle], ours[middle], plain[middle]), nil
+	return ratio(ours, plain, "plain"), nil
 }
 
 // round returns the events per second at which drain applies the stream to a new database.
