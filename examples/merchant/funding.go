@@ -63,35 +63,33 @@ func (f funding) announceNext(ctx context.Context, store *stream.Store) error {
 	return err
 }
 
-// confirm returns the handler that asks 6MM until an order has ended. It asks
-// outside any transaction, and enters the inbox only with the result.
-func (f funding) confirm() consumers.Handler {
-	return func(ctx context.Context, d *consumers.Delivery) error {
-		o, err := loadOrder(ctx, f.db, d.ID)
-		if err != nil {
-			return err
-		}
-		finish := func(write sqlite.Handler) error { return sqlite.Inbox(f.db, write)(ctx, d) }
+// confirm asks 6MM until an order has ended. It asks outside any transaction,
+// and enters the inbox only with the result.
+func (f funding) confirm(ctx context.Context, d *consumers.Delivery) error {
+	o, err := loadOrder(ctx, f.db, d.ID)
+	if err != nil {
+		return err
+	}
+	finish := func(write sqlite.Handler) error { return sqlite.Inbox(f.db, write)(ctx, d) }
 
-		r, err := f.api.queryWalletTransfer(ctx, o.no, o.environment)
-		switch {
-		case err == nil && (r.status == sixmm.Success || r.status == sixmm.Failed):
-			return finish(func(ctx context.Context, tx *sql.Tx, d *consumers.Delivery) error {
-				o, err := loadOrder(ctx, tx, o.no) // It may have changed during the query.
-				if err != nil {
-					return err
-				}
-				return o.settle(ctx, tx, d, r)
-			})
-		case time.Since(d.ReceivedAt) > f.patience:
-			return finish(func(ctx context.Context, tx *sql.Tx, d *consumers.Delivery) error {
-				return openReview(ctx, tx, d, o.no, "6MM has not confirmed the funding order")
-			})
-		case err != nil:
-			return err // Not even "no such order" proves that it failed.
-		default:
-			return f.askLater(ctx, d)
-		}
+	r, err := f.api.queryWalletTransfer(ctx, o.no, o.environment)
+	switch {
+	case err == nil && (r.status == sixmm.Success || r.status == sixmm.Failed):
+		return finish(func(ctx context.Context, tx *sql.Tx, d *consumers.Delivery) error {
+			o, err := loadOrder(ctx, tx, o.no) // It may have changed during the query.
+			if err != nil {
+				return err
+			}
+			return o.settle(ctx, tx, d, r)
+		})
+	case time.Since(d.ReceivedAt) > f.patience:
+		return finish(func(ctx context.Context, tx *sql.Tx, d *consumers.Delivery) error {
+			return openReview(ctx, tx, d, o.no, "6MM has not confirmed the funding order")
+		})
+	case err != nil:
+		return err // Not even "no such order" proves that it failed.
+	default:
+		return f.askLater(ctx, d)
 	}
 }
 

@@ -78,7 +78,7 @@ func run(ctx context.Context, configFile string, db *sql.DB, funding funding, lo
 	consume("payments", "subscriptions", consumers.Every, paymentTypes, sqlite.Inbox(db, savePayment))
 	consume("funds", "funds", consumers.Every, transferTypes, sqlite.Inbox(db, settleTransfer))
 	consume("risk", "funds", consumers.Every, event.Types{sixmm.LiquidationWarning}, sqlite.Inbox(db, saveWarning))
-	consume("funding", fundingSource, consumers.Every, nil, funding.confirm())
+	consume("funding", fundingSource, consumers.Every, nil, funding.confirm)
 	group.Go(func() error { return funding.announce(ctx, store, log) })
 	return group.Wait()
 }

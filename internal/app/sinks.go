@@ -72,7 +72,9 @@ func openPool(url string) (*pgxpool.Pool, error) {
 	if missing, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, missing
 	}
-	if err != nil { // The driver's error may quote the password.
+	// The driver's error may quote the password. So would each failure to connect,
+	// if a bare @ or / in the password made part of it a host or a database.
+	if err != nil || strings.Contains(config.ConnConfig.Host+config.ConnConfig.Database, "@") {
 		return nil, errors.New("the Postgres URL is not valid: check its port and parameters, and percent-encode special characters in the password")
 	}
 	if !strings.Contains(url, "pool_max_conns") {
