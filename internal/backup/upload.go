@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/klauspost/compress/s2"
@@ -35,8 +34,7 @@ const (
 
 // upload creates the stream of a part from the messages that write adds.
 func upload(ctx context.Context, js jetstream.JetStream, p part, write func(*archive.Writer) error) error {
-	p.Config.Metadata = maps.Clone(p.Config.Metadata)
-	maps.DeleteFunc(p.Config.Metadata, func(key, _ string) bool { return strings.HasPrefix(key, "_nats.") })
+	p.Config.Metadata = stored(p.Config.Metadata)
 	state := jetstream.StreamState{FirstSeq: p.first, LastSeq: p.Last, Msgs: p.count, Bytes: p.bytes, Consumers: len(p.Durables)}
 	request, err := json.Marshal(struct {
 		Config jetstream.StreamConfig `json:"config"`
@@ -71,12 +69,20 @@ func upload(ctx context.Context, js jetstream.JetStream, p part, write func(*arc
 	return awaitReplicas(ctx, js, p)
 }
 
+// stored returns metadata without what a server adds about itself when it is asked.
+func stored(metadata map[string]string) map[string]string {
+	metadata = maps.Clone(metadata)
+	delete(metadata, server.JSServerVersionMetadataKey)
+	delete(metadata, server.JSServerLevelMetadataKey)
+	return metadata
+}
+
 func writeArchive(to *archive.Writer, p part, state jetstream.StreamState, write func(*archive.Writer) error) error {
 	if err := writeJSON(to, "state.json", state); err != nil {
 		return err
 	}
 	for _, d := range p.Durables {
-		d.Config.Replicas = 0 // as many as the stream has
+		d.Config.Metadata, d.Config.Replicas = stored(d.Config.Metadata), 0 // as many as the stream has
 		position := server.SequencePair{Consumer: d.Finished, Stream: d.Finished}
 		err := writeJSON(to, "consumers/"+d.Config.Durable, struct {
 			Config jetstream.ConsumerConfig `json:"config"`

@@ -21,7 +21,7 @@ type benchmark struct {
 }
 
 func benchmarks() []benchmark {
-	return slices.Concat(ingestBenchmarks(), peerBenchmarks(), postgresBenchmarks())
+	return slices.Concat(ingestBenchmarks(), peerBenchmarks(), postgresBenchmarks(), scaleBenchmarks())
 }
 
 func main() {
