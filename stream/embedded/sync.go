@@ -8,10 +8,11 @@ import (
 	"runtime"
 )
 
-// eachFile opens every file and folder below root, and calls use with it.
+// eachFile opens every file and folder below root, and calls use with it. It
+// follows no link.
 func eachFile(root string, use func(*os.File) error) error {
 	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil {
+		if err == nil && entry.Type()&fs.ModeSymlink == 0 {
 			err = withFile(path, entry.IsDir(), use)
 		}
 		if errors.Is(err, fs.ErrNotExist) { // the running server removed it
