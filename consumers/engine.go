@@ -54,6 +54,8 @@ type engine struct {
 type batch struct {
 	summary json.RawMessage
 	rows    journal.Rows
+	// opened are the new tasks. Most end before the commit, and never get a row.
+	opened []opening
 	// conflicts go to the quarantine before the rows are stored.
 	conflicts []event.Quarantined
 	// lanes are given back once the rows are stored.
@@ -61,6 +63,11 @@ type batch struct {
 	read  int
 	// urgent means that some work cannot go on until then.
 	urgent bool
+}
+
+type opening struct {
+	lane *lane
+	task task
 }
 
 // newEngine puts the stored tasks back in their lanes. Call [engine.recover] next.
@@ -167,9 +174,9 @@ func (e *engine) enqueue(resource journal.Key, t task, ev *event.Event) {
 	if e.Oldest == 0 || t.offset < e.Oldest {
 		e.Oldest = t.offset
 	}
-	e.put(taskTable, t.key(), t.append(e.scratch, resource))
 	awake := e.lanes.Awake()
 	l := e.lanes.Push(resource, t, time.Time{})
+	e.next.opened = append(e.next.opened, opening{l, t})
 	if len(l.Items) == 1 && e.lanes.Awake() == awake {
 		e.next.urgent = true // the lane was there and empty, so it waits for a sync
 	}
@@ -192,7 +199,9 @@ func (e *engine) shed(t *task) {
 // dequeue ends the first task of a lane.
 func (e *engine) dequeue(l *lane) {
 	t := l.Head()
-	e.put(taskTable, t.key(), nil)
+	if isNew := t.ticket+uint64(len(e.next.opened)) > e.Tickets; !isNew || t.progress != nil {
+		e.put(taskTable, t.key(), nil)
+	}
 	e.shed(t)
 	e.Tasks--
 	if t.past().failures > 0 {
@@ -213,10 +222,26 @@ func (e *engine) seal(now time.Time) batch {
 			}
 		}
 	}
+	var opened journal.Rows
+	for _, o := range e.next.opened {
+		if len(o.lane.Items) > 0 && o.lane.Head().ticket <= o.task.ticket {
+			opened = opened.Append(taskTable, o.task.key(), o.task.append(e.scratch, o.lane.Key))
+		}
+	}
 	sealed := e.next
-	sealed.summary, _ = json.Marshal(e.summary) // cannot fail
-	e.next = batch{rows: make(journal.Rows, 0, len(sealed.rows))}
+	sealed.rows = append(opened, sealed.rows...) // a later row of the same task must win
+	sealed.summary, _ = json.Marshal(e.summary)  // cannot fail
+	clear(e.next.opened)
+	e.next = batch{rows: reuse(e.next.rows), opened: reuse(e.next.opened)}
 	return sealed
+}
+
+// reuse empties a buffer, or lets it go if a burst has made it large.
+func reuse[S ~[]E, E any](buffer S) S {
+	if cap(buffer) > 64<<10 {
+		return nil
+	}
+	return buffer[:0]
 }
 
 // synced lets the lanes of a stored batch go on.

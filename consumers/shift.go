@@ -62,6 +62,7 @@ func newShift(c *candidate, e *engine, writer *journal.Writer) *shift {
 	s.changed = sync.NewCond(&s.mu)
 	s.alarm = time.AfterFunc(time.Hour, func() { s.locked(func() {}) })
 	s.lapse = time.AfterFunc(time.Hour, func() { s.locked(s.checkLease) })
+	writer.Settled = []journal.Table{identityTable, nameTable, dropTable}
 	return s
 }
 

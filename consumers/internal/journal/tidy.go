@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -22,7 +23,9 @@ func (w *Writer) Tidy(ctx context.Context) error {
 	}
 	for shard := range w.shards {
 		// Waiting until a shard has doubled keeps the total cost linear.
-		if size := &w.shards[shard]; size.added >= max(size.base, w.limits.shardBytes) || size.additions >= w.limits.additions {
+		size := &w.shards[shard]
+		doubled := size.added >= max(size.base, w.limits.shardBytes) && !slices.Contains(w.Settled, Shard(shard).table())
+		if doubled || size.additions >= w.limits.additions {
 			return w.compact(ctx, Shard(shard))
 		}
 	}

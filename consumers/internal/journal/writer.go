@@ -45,6 +45,9 @@ var defaultLimits = limits{
 type Writer struct {
 	// Stalled, if set, is told of each try that fails.
 	Stalled func(error)
+	// Settled are the tables whose rows are seldom replaced, so that compacting
+	// them would free little.
+	Settled []Table
 
 	layout
 	journal *Journal
