@@ -4,6 +4,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -91,6 +95,7 @@ func TestKillNeverSendsAResourceBackwards(t *testing.T) {
 	var calls atomic.Int64
 	var failing sync.Map
 	s := newShop(t, embeddedNATS, func(r *http.Request) int {
+		time.Sleep(10 * time.Millisecond) // work, so that each kill finds calls under way
 		if _, before := failing.LoadOrStore(r.Header.Get("Bridge-Id"), true); calls.Add(1)%7 == 0 && !before {
 			return http.StatusInternalServerError
 		}
@@ -131,7 +136,7 @@ func TestStandbyTakesOverFromAKilledBridge(t *testing.T) {
 	stuck.Store(true)
 	release := make(chan struct{})
 	defer close(release)
-	s := newShop(t, externalNATS(startNATS(t, rig.NATSOptions{}).URL), func(*http.Request) int {
+	s := newShop(t, externalNATS(startNATS(t, rig.NATSOptions{}).URL()), func(*http.Request) int {
 		if stuck.Swap(false) {
 			<-release
 		}
@@ -211,4 +216,39 @@ func TestConsumerCommandsWithAndWithoutAServer(t *testing.T) {
 	require.NoError(t, server.Stop())
 	s.run("consumers", "remove", "app")
 	require.Empty(t, s.run("consumers", "list", "--json"))
+}
+
+func TestNodeReadsTheStream(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat("../examples/node/node_modules"); err != nil && os.Getenv("CI") == "" {
+		t.Skip("needs Node and `npm install --prefix examples/node --no-package-lock`")
+	}
+	s := newSite(t, embeddedNATS+fundsSource)
+	s.serve()
+	body := standin.FundsEvent{OrderID: 1<<60 + 1, OrderType: "überweisung 5%"}.Body()
+	require.Equal(t, "200 RECEIVED", s.sendFunds(body))
+	node, err := rig.Start(exec.Command("node", "../examples/node/read.mjs", filepath.Join(s.dir, "bridge-data"), "funds"))
+	require.NoError(t, err)
+	defer node.Kill()
+	line, err := node.WaitLine(t.Context(), "SUCCESS")
+	require.NoError(t, err)
+	e := s.events()[0]
+	require.Equal(t, fmt.Sprintf("1 %s %s %s\n", e.ID, e.Type, body), line)
+}
+
+func TestConsumerGuideQuotesTestedCode(t *testing.T) {
+	unindented := func(files ...string) (text string) {
+		for _, file := range files {
+			data, err := os.ReadFile(filepath.Join("..", file))
+			require.NoError(t, err)
+			text += strings.ReplaceAll(string(data), "\t", "")
+		}
+		return text
+	}
+	code := unindented("consumers/example_test.go", "bridgetest/consume_test.go", "examples/node/read.mjs")
+	blocks := regexp.MustCompile("(?s)```(?:go|js)\n(.*?)```").FindAllStringSubmatch(unindented("docs/consumers.md"), -1)
+	require.NotEmpty(t, blocks)
+	for _, block := range blocks {
+		require.Contains(t, code, block[1])
+	}
 }
