@@ -29,9 +29,11 @@ const (
 const Patience = time.Minute
 
 // Build compiles a main package into dir and returns the program's path.
-func Build(dir, pkg string) (string, error) {
+// The flags are for `go build`.
+func Build(dir, pkg string, flags ...string) (string, error) {
 	program := filepath.Join(dir, path.Base(strings.TrimSuffix(pkg, "/v2")))
-	if output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", program, pkg).CombinedOutput(); err != nil {
+	args := append([]string{"build", "-ldflags=-s -w", "-o", program}, flags...)
+	if output, err := exec.Command("go", append(args, pkg)...).CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build %s: %w\n%s", pkg, err, output)
 	}
 	return program, nil

@@ -1,0 +1,160 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Promise is the number of a promise in docs/guarantees.md.
+type Promise int
+
+// The promises.
+const (
+	// Durable: a 2xx means that the event is on disk.
+	Durable Promise = iota + 1
+	// Retryable: our own trouble never makes a sender give up.
+	Retryable
+	// Kept: a verified request is kept once, and a forged one changes nothing.
+	Kept
+	// Delivered: a consumer gets each event, and again only for a cause.
+	Delivered
+	// Ordered: a consumer never goes back.
+	Ordered
+	// Isolated: a failing resource or consumer holds up no other.
+	Isolated
+)
+
+// Violation is one broken promise.
+type Violation struct {
+	Promise Promise
+	// Rule names the kind of violation, and Detail the case.
+	Rule, Detail string
+}
+
+// Verdict is what the checker found.
+type Verdict struct {
+	Violations []Violation
+	// Repeats and Stragglers count calls that the promises allow of a sink that
+	// is not SQL: those that came again after a success, and those among them
+	// that a lapsed process made after its resource had moved on.
+	Repeats, Stragglers int
+}
+
+// Breaks reports whether the history breaks a promise.
+func (v Verdict) Breaks(promise Promise) bool {
+	return slices.ContainsFunc(v.Violations, func(found Violation) bool { return found.Promise == promise })
+}
+
+// Check holds a history against every promise.
+func Check(h *History) Verdict {
+	c := &checker{History: h, position: map[string]int{}, quarantined: map[Digest]bool{}}
+	for i, e := range h.Stream {
+		if first, twice := c.position[e.ID]; twice {
+			c.report(Kept, "stored twice", "%s is events %d and %d", e.ID, first+1, i+1)
+			continue
+		}
+		c.position[e.ID] = i
+	}
+	for _, body := range h.Quarantine {
+		c.quarantined[body] = true
+	}
+	c.checkAnswers()
+	c.checkStore()
+	for i := range h.Consumers {
+		c.checkConsumer(&h.Consumers[i])
+	}
+	return c.verdict
+}
+
+type checker struct {
+	*History
+	position    map[string]int // in the stream, by id
+	quarantined map[Digest]bool
+	verdict     Verdict
+}
+
+func (c *checker) report(promise Promise, rule, format string, args ...any) {
+	c.verdict.Violations = append(c.verdict.Violations, Violation{promise, rule, fmt.Sprintf(format, args...)})
+}
+
+func (c *checker) stored(id string) (e Event, found bool) {
+	i, found := c.position[id]
+	if found {
+		e = c.Stream[i]
+	}
+	return e, found
+}
+
+// checkAnswers tests that every answer told the sender the truth.
+func (c *checker) checkAnswers() {
+	received := map[string]bool{}
+	for _, d := range c.Deliveries {
+		if d.Expired() && d.Began.After(c.Calm) {
+			c.report(Retryable, "no verdict without a fault", "%s got %v", d.ID, d.Answers)
+		}
+		for _, a := range slices.Compact(slices.Clone(d.Answers)) {
+			switch {
+			case a.AsksForRetry():
+			case d.Kind == Genuine:
+				c.checkGenuine(d, a)
+			case d.Kind == Unusable && !c.quarantined[d.Body]:
+				c.report(Kept, "not quarantined", "%s got %v", d.ID, a)
+			case d.Kind == Forged && a.Status != 401:
+				c.report(Kept, "forgery not refused", "%s got %v", d.ID, a)
+			}
+			if a.Result == "RECEIVED" {
+				if received[d.ID] {
+					c.report(Kept, "received twice", "%s was answered as new a second time", d.ID)
+				}
+				received[d.ID] = true
+			}
+		}
+	}
+}
+
+func (c *checker) checkGenuine(d Delivery, a Answer) {
+	stored, found := c.stored(d.ID)
+	rival := found && stored.Body != d.Body
+	switch {
+	case a.Accepted() && (!found || rival && a.Result == "RECEIVED"):
+		c.report(Durable, "acknowledged and lost", "%s got %v", d.ID, a)
+	case a.Accepted() && rival && d.Strict:
+		c.report(Kept, "conflict not refused", "%s got %v, and another body is stored", d.ID, a)
+	case !a.Accepted() && !(a.Status == 409 && rival && d.Strict):
+		c.report(Retryable, "refused for good", "%s got %v", d.ID, a)
+	case rival && !c.quarantined[d.Body]:
+		c.report(Kept, "not quarantined", "%s got %v, and another body is stored", d.ID, a)
+	}
+}
+
+// checkStore tests that the store holds nothing but what belongs there.
+func (c *checker) checkStore() {
+	sent, deserved := map[Event]bool{}, map[Digest]bool{}
+	for _, d := range c.Deliveries {
+		if d.Kind == Genuine {
+			sent[d.Event] = true
+		}
+		if stored, found := c.stored(d.ID); d.Kind == Unusable || d.Kind == Genuine && found && stored.Body != d.Body {
+			deserved[d.Body] = true
+		}
+	}
+	for _, e := range c.Stream {
+		if !sent[e] {
+			c.report(Kept, "stored but never sent", "%+v", e)
+		}
+	}
+	for _, body := range c.Quarantine {
+		if !deserved[body] {
+			c.report(Kept, "quarantined without cause", "the body with digest %x", body)
+		}
+	}
+	for node, replica := range c.Replicas {
+		same := 0
+		for same < min(len(replica), len(c.Stream)) && replica[same] == c.Stream[same] {
+			same++
+		}
+		if same < max(len(replica), len(c.Stream)) {
+			c.report(Durable, "replicas differ", "%s has %d events of %d, and the first %d agree", node, len(replica), len(c.Stream), same)
+		}
+	}
+}

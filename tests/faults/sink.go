@@ -1,0 +1,104 @@
+//go:build linux
+
+package main
+
+import (
+	"hash/crc32"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unique"
+
+	"github.com/bridge/bridge/tests/faults/history"
+)
+
+// sink is the merchant's HTTP application. It records each call.
+type sink struct {
+	url    string
+	server *http.Server
+	// failing makes most calls fail.
+	failing atomic.Bool
+	// released is closed when the failing resources and the blocked consumer may go on.
+	released chan struct{}
+
+	mu    sync.Mutex
+	calls map[string][]history.Call // by consumer
+	// mended says of each event that was rejected whether it would now be accepted.
+	mended map[string]bool
+}
+
+func startSink() (*sink, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	s := &sink{url: "http://" + listener.Addr().String(), released: make(chan struct{}), calls: map[string][]history.Call{}, mended: map[string]bool{}}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /{consumer}/{process}", s.serve)
+	s.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
+	go func() { _ = s.server.Serve(listener) }()
+	return s, nil
+}
+
+func (s *sink) close() { _ = s.server.Close() }
+
+func (s *sink) serve(w http.ResponseWriter, r *http.Request) {
+	consumer, held := r.PathValue("consumer"), true
+	select {
+	case <-s.released:
+		held = false
+	default:
+	}
+	blocked := held && allConsumers[consumer].Blocked
+	fails := blocked || held && strings.HasPrefix(r.Header.Get("Bridge-Resource-Id"), failingPrefix) || s.failing.Load() && rand.N(5) > 0
+	call := history.Call{ID: r.Header.Get("Bridge-Id"), Stale: r.Header.Get("Bridge-Stale") == "true", Process: unique.Make(r.PathValue("process")).Value()}
+
+	switch outcome := s.record(consumer, call, fails); {
+	case outcome == history.Applied:
+	case outcome == history.Rejected:
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	case blocked:
+		select {
+		case <-s.released:
+		case <-r.Context().Done():
+		}
+		fallthrough
+	case rand.N(4) == 0:
+		panic(http.ErrAbortHandler) // hang up without an answer
+	default:
+		w.WriteHeader(http.StatusInternalServerError)
+	}
+}
+
+// record decides a call's outcome. One event in 500 is rejected until [sink.mend].
+func (s *sink) record(consumer string, call history.Call, fails bool) history.Outcome {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch call.At, call.Outcome = time.Now(), history.Applied; {
+	case fails:
+		call.Outcome = history.Failed
+	case crc32.ChecksumIEEE([]byte(call.ID))%500 == 0 && !strings.HasSuffix(call.ID, replaySuffix) && !s.mended[call.ID]:
+		call.Outcome, s.mended[call.ID] = history.Rejected, false
+	}
+	s.calls[consumer] = append(s.calls[consumer], call)
+	return call.Outcome
+}
+
+// mend makes the sink accept the events that it has rejected so far.
+func (s *sink) mend() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id := range s.mended {
+		s.mended[id] = true
+	}
+}
+
+func (s *sink) callsOf(consumer string) []history.Call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.calls[consumer]
+}
