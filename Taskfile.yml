@@ -27,3 +27,7 @@ tasks:
   bench:
     desc: Measure the bridge beside its peers (task bench -- -only ingest/hmac)
     cmd: go run ./tests/bench {{.CLI_ARGS}}
+
+  fixture:
+    desc: Keep a store of this version for later ones to open (task fixture -- v0.2)
+    cmd: go test ./tests -count 1 -run '^TestWriteFixture$' -fixture {{.CLI_ARGS}}

@@ -30,6 +30,7 @@ func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
 			return
 		case <-ticker.C:
 		}
+		s.Server.Restage()
 		disk, _ := s.guard.check()
 		if !s.checkServer(log) || disk.Free < min(disk.Floor, restartRoom) || time.Since(restarted) < pause {
 			continue

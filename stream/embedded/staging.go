@@ -75,6 +75,10 @@ func (s staging) close() {
 	}
 }
 
+// Restage links the staging folder again. A restore replaces the event stream's
+// folder, link and all.
+func (s *Server) Restage() { s.staging.attach() }
+
 // Provision is [stream.Provision] for a connection to this server.
 func (s *Server) Provision(ctx context.Context, js jetstream.JetStream, settings stream.Settings) (*stream.Store, error) {
 	defer s.staging.attach()
