@@ -93,6 +93,7 @@ func TestMetricsCountRequestsAndHoldNoSendersText(t *testing.T) {
 	})
 	after := s.scrape()
 	require.Greater(t, after["bridge_store_bytes"], float64(2*len(order(1))))
+	require.Greater(t, after["bridge_disk_free_bytes"], after["bridge_disk_floor_bytes"])
 	require.Positive(t, after[`bridge_request_duration_seconds_sum{source="funds"}`])
 	require.Len(t, after, before, "no request makes a series")
 	require.NotContains(t, s.metricsPage(), "planted")

@@ -13,7 +13,7 @@ import (
 
 func (a *App) startMetrics(context.Context) error {
 	a.metrics = metrics.New(metrics.Bridge{
-		Store:    a.Store(),
+		Store:    a.storage,
 		Ready:    a.ready,
 		Sources:  func() []*senders.Source { return a.Routing().Sources },
 		Expiries: a.expiries,

@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/bridge/bridge/internal/storage"
 	"github.com/bridge/bridge/senders"
-	"github.com/bridge/bridge/stream"
 )
 
 // patience is how long a scrape waits for NATS. Prometheus gives up after 10 s.
@@ -20,7 +20,7 @@ const patience = 3 * time.Second
 
 // Bridge is what a scrape reads. Its functions must be safe for concurrent use.
 type Bridge struct {
-	Store *stream.Store
+	Store *storage.Storage
 	// Ready returns why an event could not be stored now, or nil.
 	Ready func(context.Context) error
 	// Sources returns those that are receiving now.

@@ -21,6 +21,10 @@ func (s samples) read(part string, err error) bool {
 }
 
 func (b Bridge) readStore(ctx context.Context, out samples) {
+	if disk, embedded := b.Store.Disk(); embedded {
+		out.gauge("bridge_disk_free_bytes", float64(disk.Free), "Free space on the disk of data_dir.")
+		out.gauge("bridge_disk_floor_bytes", float64(disk.Floor), "Free space below which new events are refused.")
+	}
 	if info, err := b.Store.Info(ctx); out.read("store", err) {
 		out.gauge("bridge_store_events", float64(info.State.Msgs), "Events stored.")
 		out.gauge("bridge_store_bytes", float64(info.State.Bytes), "Size of one copy of the stored events.")
@@ -35,7 +39,7 @@ func (b Bridge) readStore(ctx context.Context, out samples) {
 
 // readConsumers asks the store, so it covers consumers in other programs too.
 func (b Bridge) readConsumers(ctx context.Context, out samples) {
-	list, err := consumers.List(ctx, b.Store)
+	list, err := consumers.List(ctx, b.Store.Store)
 	if !out.read("consumers", err) {
 		return
 	}
