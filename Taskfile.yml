@@ -31,3 +31,15 @@ tasks:
   fixture:
     desc: Keep a store of this version for later ones to open (task fixture -- v0.2)
     cmd: go test ./tests -count 1 -run '^TestWriteFixture$' -fixture {{.CLI_ARGS}}
+
+  schema:
+    desc: Write the config's JSON Schema anew from the code
+    cmd: go generate ./packaging
+
+  release:
+    desc: Build the archives and .deb packages into dist/ and test them; publishes nothing
+    vars:
+      SNAPSHOT: {sh: git describe --exact-match --tags >/dev/null 2>&1 || echo --snapshot}
+    cmds:
+      - goreleaser release --clean --skip=publish {{.SNAPSHOT}}
+      - go test ./tests/install -count=1 -run TestARelease -dist "{{.ROOT_DIR}}/dist"

@@ -38,7 +38,9 @@ type commands struct {
 	Restore restoreCmd `cmd:"" group:"Store" help:"Put a backup into an empty store."`
 	Prune   pruneCmd   `cmd:"" group:"Store" help:"Remove old events that every consumer has finished."`
 
-	Version versionCmd `cmd:"" group:"Other" help:"Print the version."`
+	Schema     schemaCmd     `cmd:"" group:"Other" help:"Print the config's JSON Schema, for editors."`
+	Completion completionCmd `cmd:"" group:"Other" help:"Print the completion script for a shell."`
+	Version    versionCmd    `cmd:"" group:"Other" help:"Print the version."`
 }
 
 func main() { os.Exit(run(os.Args[1:])) }
@@ -51,6 +53,9 @@ func run(args []string) int {
 		kong.Vars{"config": conf.DefaultFile},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)
+	if completed(parser) {
+		return 0
+	}
 	if len(args) == 0 || args[0] == "help" {
 		args = append(args[min(1, len(args)):], "--help")
 	}
