@@ -15,6 +15,7 @@ import (
 
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/packaging"
+	"github.com/bridge/bridge/senders"
 )
 
 func TestTheSchemaIsCurrent(t *testing.T) {
@@ -54,12 +55,14 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		"admin:\nconsumers:\nlog:": true,
 		"log: {level: WARN}":       true,
 		"log: {level: '${LEVEL}'}": true,
-		"stream: {dedup_window: 1d12h, max_bytes: 1.5 GB, replicas: '1'}":                     true,
-		"stream: {dedup_window: '${SPAN}', max_bytes: '${N}GiB', replicas: '${N}'}":           true,
-		"stream: {max_bytes: Unlimited}":                                                      true,
-		"nats: {url: ['nats://127.0.0.1'], server_syncs: '${YES}'}":                           true,
-		"consumers: {c: {sources: funds, mode: every, exec: [sleep, 1], env: {DEBUG: true}}}": true,
+		"stream: {dedup_window: 1d12h, max_bytes: 1.5 GB, replicas: '1'}":                                               true,
+		"stream: {dedup_window: '${SPAN}', max_bytes: '${N}GiB', replicas: '${N}'}":                                     true,
+		"stream: {max_bytes: Unlimited}":                                                                                true,
+		"nats: {url: ['nats://127.0.0.1'], server_syncs: '${YES}'}":                                                     true,
+		"consumers: {c: {sources: funds, mode: every, exec: [sleep, 1], env: {DEBUG: true}}}":                           true,
+		"senders: {a: stripe, b: {extends: a, id: '{body.id}', resource: {type: order, id: ['{body.a}', '{body.b}']}}}": true,
 
+		"senders: {a: {extends: stripe, signature: {header: X}}}": false,
 		"lisen: ':80'":               false,
 		"listen: [':80']":            false,
 		"admin: {port: 1}":           false,
@@ -77,6 +80,15 @@ func TestTheSchemaAgreesWithTheLoader(t *testing.T) {
 		assert.Equal(t, valid, err == nil, "loader: %s: %v", config, err)
 		err = validate(source + config)
 		assert.Equal(t, valid, err == nil, "schema: %s: %v", config, err)
+	}
+}
+
+func TestTheSchemaAcceptsEveryPreset(t *testing.T) {
+	validate := validator(t)
+	for _, name := range senders.Presets() {
+		text, err := os.ReadFile("../../senders/presets/" + name + ".yaml")
+		require.NoError(t, err)
+		assert.NoError(t, validate("senders:\n  own:\n    "+strings.ReplaceAll(string(text), "\n", "\n    ")), name)
 	}
 }
 

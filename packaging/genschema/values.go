@@ -3,7 +3,6 @@ package main
 import (
 	"reflect"
 	"strings"
-	"time"
 
 	"github.com/invopop/jsonschema"
 
@@ -17,7 +16,7 @@ const sizePattern = `[0-9.]+ *[A-Za-z]*`
 // than their Go types say. It returns nil for a block or a plain list.
 func valueSchema(t reflect.Type) *jsonschema.Schema {
 	switch t {
-	case reflect.TypeFor[conf.Duration](), reflect.TypeFor[time.Duration]():
+	case reflect.TypeFor[conf.Duration](), reflect.TypeFor[senders.Period]():
 		return anyOf(written(`0|([0-9.]+(ns|us|µs|ms|s|m|h|d|w))+`), &jsonschema.Schema{Const: 0})
 	case reflect.TypeFor[conf.Size](), reflect.TypeFor[senders.Size]():
 		return anyOf(written(sizePattern), positive())
@@ -50,6 +49,14 @@ func addWords(definitions jsonschema.Definitions) {
 	choose("conf.Log", "format", "text", "json")
 	choose("conf.Consumer", "mode", "latest", "every")
 	choose("conf.Source", "on_conflict", "record", "reject", "ignore")
+	choose("conf.Source", "order_by", "sequence", "time")
+
+	// A sender may be only a name: a preset's, or one of the user's own.
+	name := types("string", "number")
+	for _, preset := range senders.Presets() {
+		name.Examples = append(name.Examples, preset)
+	}
+	definitions["conf.Sender"] = anyOf(name, definitions["conf.Sender"])
 }
 
 func types(names ...string) *jsonschema.Schema {
