@@ -43,3 +43,11 @@ tasks:
     cmds:
       - goreleaser release --clean --skip=publish {{.SNAPSHOT}}
       - go test ./tests/install -count=1 -run TestARelease -dist "{{.ROOT_DIR}}/dist"
+
+  vectors:
+    desc: Check the presets against published vectors and GitHub's example payloads (task vectors VECTORS=FILE)
+    requires: {vars: [VECTORS]}
+    cmd: |
+      examples=$(mktemp -d) && trap 'rm -rf "$examples"' EXIT
+      tar -xzf "$examples/$(npm pack --silent --pack-destination "$examples" @octokit/webhooks-examples@7.6.1)" -C "$examples"
+      BRIDGE_VECTORS=$(realpath '{{.VECTORS}}') BRIDGE_OCTOKIT="$examples/package" go test ./senders -count=1 -v -run 'PublishedVectors|OctokitExamples'

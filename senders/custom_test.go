@@ -112,6 +112,7 @@ func TestUnsafeOrBrokenDescriptionsAreRefused(t *testing.T) {
 		`{extends: github, signature: {signs: "{timestamp}{body}"}}`:                              "needs a timestamp section",
 		`{extends: github, signature: {from: X-Signature}}`:                                       "write one placeholder",
 		`{extends: twilio, signature: {body_sha256: "{header.H}"}}`:                               "header.H is not signed",
+		`{signature: {algorithm: basic}, timestamp: {from: "{header.T}"}}`:                        "no signature covers the timestamp",
 		`{signature: {algorithm: token}}`:                                                         "say with from",
 		`{extends: github, id: body.id}`:                                                          `write "{body.id}"`,
 		`{extends: github, id: always}`:                                                           "every event could get the same id",

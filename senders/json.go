@@ -15,6 +15,8 @@ import (
 const (
 	maxDepth = 1000
 	maxBatch = 50_000
+	// maxStrictKeys bounds the memory for a body that is read before it is verified.
+	maxStrictKeys = 50_000
 )
 
 // field is a node in the tree of JSON paths that a description reads.
@@ -58,6 +60,7 @@ type document struct {
 	strict bool
 	values [][]byte // by slot, as written; nil if absent
 	items  [][]byte // the elements of the batch
+	keys   int      // seen so far, if strict
 	err    error
 }
 
@@ -65,7 +68,7 @@ type document struct {
 const failed = -1
 
 func (d *document) scan(data []byte, tree *fieldTree, strict bool) error {
-	d.data, d.strict, d.err, d.items = data, strict, nil, d.items[:0]
+	d.data, d.strict, d.keys, d.err, d.items = data, strict, 0, nil, d.items[:0]
 	d.values = append(d.values[:0], make([][]byte, tree.count+1)...)
 	if end := d.value(d.space(0), 1, &tree.root); end != failed && d.space(end) != len(data) {
 		d.syntax(end)
@@ -169,6 +172,9 @@ func (d *document) member(f *field, quoted []byte, seen map[string]bool) *field 
 	if d.strict {
 		if seen[string(key)] {
 			d.fail(errors.New("the body repeats a JSON key"))
+		}
+		if d.keys++; d.keys > maxStrictKeys {
+			d.fail(fmt.Errorf("the body has more than %d JSON keys", maxStrictKeys))
 		}
 		seen[string(key)] = true
 	}

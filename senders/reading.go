@@ -207,17 +207,19 @@ func appendForm(dst []byte, fields url.Values) []byte {
 func (r *reading) text(t template) string { return r.join(t, "") }
 
 // join is text with the given separators percent-encoded in each value, so that
-// different values never give the same result.
+// different values never give the same result. A blank value is then none.
 func (r *reading) join(t template, separators string) string {
 alternatives:
 	for _, pieces := range t {
 		r.scratch = r.scratch[:0]
 		for _, p := range pieces {
 			start := len(r.scratch)
-			if r.scratch = r.appendPiece(r.scratch, p); len(r.scratch) == start && !p.optional {
+			r.scratch = r.appendPiece(r.scratch, p)
+			value, composed := r.scratch[start:], separators != "" && p.origin != literal
+			if !p.optional && (len(value) == 0 || composed && len(bytes.TrimSpace(value)) == 0) {
 				continue alternatives
 			}
-			if value := r.scratch[start:]; separators != "" && p.origin != literal && bytes.ContainsAny(value, separators+"%") {
+			if composed && bytes.ContainsAny(value, separators+"%") {
 				r.scratch = append(r.scratch[:start], event.EscapeFunc(string(value), func(c byte) bool {
 					return strings.IndexByte(separators, c) < 0
 				})...)
@@ -226,58 +228,4 @@ alternatives:
 		return string(r.scratch)
 	}
 	return ""
-}
-
-// place is a compiled [Place].
-type place struct {
-	from              []piece
-	separator, prefix string
-}
-
-// find returns the entries at a place, without their prefix. The slice is valid
-// until the next call.
-func (r *reading) find(p place) []string {
-	r.entries = r.entries[:0]
-	for _, from := range p.from {
-		if from.origin == fromHeader {
-			for _, value := range r.request.Header.Values(from.name) {
-				r.entries = p.appendEntries(r.entries, value)
-			}
-		} else {
-			r.entries = p.appendEntries(r.entries, string(r.appendPiece(nil, from)))
-		}
-		if len(r.entries) > 0 {
-			break
-		}
-	}
-	return r.entries
-}
-
-func (r *reading) first(p place) string {
-	if entries := r.find(p); len(entries) > 0 {
-		return entries[0]
-	}
-	return ""
-}
-
-func (p place) appendEntries(entries []string, value string) []string {
-	for value != "" {
-		entry := value
-		if value = ""; p.separator != "" {
-			entry, value, _ = strings.Cut(entry, p.separator)
-		}
-		entry = strings.TrimSpace(entry)
-		if n := len(p.prefix); len(entry) > n && strings.EqualFold(entry[:n], p.prefix) {
-			entries = append(entries, entry[n:])
-		}
-	}
-	return entries
-}
-
-// String names the place, for messages.
-func (p place) String() string {
-	if p.prefix == "" {
-		return p.from[0].written
-	}
-	return fmt.Sprintf("%s (after %q)", p.from[0].written, p.prefix)
 }

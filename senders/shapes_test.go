@@ -42,6 +42,14 @@ func TestMetaHandshakeNeedsTheVerifyToken(t *testing.T) {
 	refused(t, senders.MethodNotAllowed, r.check(senders.Request{Method: http.MethodGet, Header: headers()}))
 }
 
+func TestWiseTestNotificationIsNotStored(t *testing.T) {
+	t.Parallel()
+	verdict := newRig(t, "wise", withScope("main", "16", "")).send(`{}`, "X-Test-Notification", "true")
+	require.Equal(t, http.StatusOK, verdict.Reply.Status)
+	require.Empty(t, verdict.Events)
+	require.Empty(t, verdict.Quarantine)
+}
+
 func TestFormBodies(t *testing.T) {
 	t.Parallel()
 	const command = "team_id=T1&command=%2Frefund&channel_id=C1"
@@ -137,6 +145,7 @@ func TestAdyenRefusesWhatAConsumerCouldMisread(t *testing.T) {
 	r, good := newRig(t, "adyen", withSecrets("6B6579")), adyenItem("1", "Shop", "false")
 	accepted(t, r.check(post(adyenBatch(good))))
 	for _, body := range []string{
+		edit(adyenBatch(good), `"live"`, `"padding":[`+strings.Repeat(`{"a":1},`, 50_000)+`0],"live"`),
 		adyenBatch(good, edit(good, "100", "900")),
 		adyenBatch(good, "{}"),
 		adyenBatch(edit(good, `"false"`, `"false","success":"true"`)),

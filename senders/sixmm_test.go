@@ -86,6 +86,7 @@ func TestSixMMQuarantine(t *testing.T) {
 		edit(transfer, `"PRODUCTION"`, `["SIMULATED"]`):                           event.Malformed,
 		edit(transfer, "16}", `16,"environment":"SIMULATED"}`):                    event.Malformed,
 		edit(transfer, "123", "null"):                                             event.Malformed,
+		edit(transfer, "SUCCESS", " "):                                            event.Malformed,
 		edit(transfer, "SUCCESS", ""):                                             event.Malformed,
 		edit(warning, `"42"`, `""`):                                               event.Malformed,
 		edit(warning, `"42"`, `"0"`):                                              event.Malformed,

@@ -1,7 +1,9 @@
 about:
   title: SendGrid
   vector: SendGrid's Go library
-  notes: Give the verification key in `public_keys`. Each element of a request's array becomes an event.
+  notes: >-
+    Give the verification key in `public_keys`. SendGrid does not say whether a retry gets a fresh timestamp;
+    if retries are answered 408, set `tolerance: 25h`.
 batch: body.*
 signature:
   algorithm: ecdsa-sha256

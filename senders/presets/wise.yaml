@@ -4,12 +4,16 @@ about:
   notes: >-
     Give Wise's production or sandbox key in `public_keys`. It is the same for all customers, so keep the
     path secret and set `merchant` to your profile id. `sent_at` is not checked, as a retry may keep it.
+    A request marked `X-Test-Notification`, which is not signed, is answered and not stored.
 signature:
   algorithm: rsa-sha256
   from: "{header.X-Signature-SHA256}"
   encoding: base64
   signs: "{body}"
 secret_path: true
+# Wise tests a new subscription's URL with a made-up event.
+handshake:
+  when: {"{header.X-Test-Notification}": "true"}
 merchant: {from: "{body.data.resource.profile_id}"}
 type: "{body.event_type}"
 resource: {type: "{body.data.resource.type}", id: "{body.data.resource.id}"}
