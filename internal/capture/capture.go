@@ -109,7 +109,13 @@ func frame(header http.Header, rest []byte) []Body {
 		return readings
 	}
 
-	readings = []Body{{rest, ""}, {trimNewline(rest), "an editor added the file's final newline"}, {asLF, converted}, {trimNewline(asLF), converted}}
+	readings = []Body{
+		{rest, ""},
+		{trimNewline(rest), "an editor added the file's final newline"},
+		{bytes.TrimRight(rest, " \t\r\n"), "an editor added the white space at the end of the file"},
+		{asLF, converted},
+		{trimNewline(asLF), converted},
+	}
 	if err == nil {
 		for i := range readings {
 			readings[i].Assumed = fmt.Sprintf("Content-Length is wrong: it says %d, and the file has %d bytes of body", length, len(rest))

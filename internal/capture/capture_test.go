@@ -61,6 +61,7 @@ func TestRequestsAsPeopleSaveThem(t *testing.T) {
 func TestALengthThatFitsSettlesTheBody(t *testing.T) {
 	require.Equal(t, []string{"{}"}, bodies(t, head+"Content-Length: 2\n\n{}\n"))
 	require.NotContains(t, bodies(t, head+"Content-Length: 3\n\n{}\n"), "{}")
+	require.Contains(t, bodies(t, head+"\n{}\n \n\n"), "{}")
 	require.Contains(t, bodies(t, head+"Content-Length: 4\n\n{}\n"), "{}\r\n")
 	require.Contains(t, bodies(t, head+"Content-Length: 3\n\n{}"), "{}\n")
 }
