@@ -230,7 +230,7 @@ func TestLongHandlerKeepsItsLeaseAndAStandbyTakesOver(t *testing.T) {
 	r := newRig(t)
 	r.add(change("a", 1))
 	c := config(consumers.Every)
-	c.Lease = 2 * time.Second
+	c.Lease = 3 * time.Second
 	release := make(chan struct{})
 	stopFirst := r.run(c, func(ctx context.Context, _ *consumers.Delivery) error {
 		<-release
@@ -264,7 +264,7 @@ func TestCutOffCopyCancelsItsHandlersAndIsFenced(t *testing.T) {
 		if calls.Add(1) > 1 {
 			return nil
 		}
-		if err := d.SaveCheckpoint(ctx, []byte("first")); err != nil {
+		if err := d.SaveCheckpoint(context.Background(), []byte("first")); err != nil {
 			return err
 		}
 		close(started)
@@ -363,6 +363,29 @@ func TestChangedSelectionLosesNothing(t *testing.T) {
 	r.run(c, nil)
 	r.settle()
 	require.ElementsMatch(t, []string{"a1", "c1", "b1", "c3", "c2~"}, r.ids())
+}
+
+func TestLargestBodiesAndCheckpointsPass(t *testing.T) {
+	r := newRig(t)
+	body := make([]byte, r.MaxBody())
+	large := func(e *event.Event) { e.Body = body }
+	r.add(change("a", 1), with(change("a", 2), large), with(change("a", 3), large), change("b", 1))
+	var size atomic.Int64
+	r.runOn(r.Store, config(consumers.Every), func(_ context.Context, d *consumers.Delivery) error {
+		if d.Attempt == 1 {
+			return errBroken
+		}
+		if d.ID == "a1" {
+			return d.SaveCheckpoint(t.Context(), make([]byte, consumers.MaxCheckpoint))
+		}
+		if d.SaveCheckpoint(t.Context(), make([]byte, consumers.MaxCheckpoint+1)) == nil {
+			return consumers.Permanent(errBroken)
+		}
+		size.Add(int64(len(d.Body)))
+		return nil
+	})
+	require.EqualValues(t, 4, r.settle().Handled)
+	require.Greater(t, size.Load(), int64(2*len(body)))
 }
 
 func TestForeignMessageIsADeadLetter(t *testing.T) {

@@ -165,17 +165,23 @@ func (c *Consumer) glance(ctx context.Context) (s state, storedAt time.Time, err
 // unread counts the events of the consumer's sources after its position, and
 // returns the offset of the first.
 func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Consumer) (count, next uint64, err error) {
+	// Counting is slow on a large stream, so the durable's count is used if it is
+	// for this selection. It can be high after a crash, and 0 just after a start.
+	var info *jetstream.ConsumerInfo
+	if durable != nil {
+		info = durable.CachedInfo()
+		count = info.NumPending + uint64(info.NumAckPending)
+	}
+	usable := info != nil && info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects())
+	if usable && count == 0 && info.TimeStamp.Sub(info.Created) > requestTimeout {
+		return 0, 0, nil
+	}
 	next, last, err := c.nextUnread(ctx, s)
 	if next == 0 {
 		return 0, 0, err
 	}
-	// Counting is slow on a large stream, so the durable's count is used if it is
-	// for this selection. It can be high after a crash, and 0 just after a start.
-	if durable != nil {
-		info := durable.CachedInfo()
-		if info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects()) {
-			return max(1, min(info.NumPending+uint64(info.NumAckPending), max(last, next)-next+1)), next, nil
-		}
+	if usable {
+		return max(1, min(count, max(last, next)-next+1)), next, nil
 	}
 	js := c.store.JetStream()
 	counter, err := js.CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{

@@ -21,7 +21,7 @@ type benchmark struct {
 }
 
 func benchmarks() []benchmark {
-	return slices.Concat(ingestBenchmarks(), peerBenchmarks(), postgresBenchmarks(), scaleBenchmarks())
+	return slices.Concat(ingestBenchmarks(), peerBenchmarks(), consumeBenchmarks(), postgresBenchmarks(), scaleBenchmarks())
 }
 
 func main() {
