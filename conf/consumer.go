@@ -14,6 +14,8 @@ import (
 	"github.com/bridge/bridge/event"
 )
 
+const postgresConcurrency = 64
+
 // Consumer is one business domain that `bridge serve` runs. It has one sink:
 // http, exec or sql.
 type Consumer struct {
@@ -23,7 +25,8 @@ type Consumer struct {
 	Types List `yaml:"types"`
 	// Mode is latest, for state, or every, for money. It is required if a source has sequences.
 	Mode Word `yaml:"mode"`
-	// Concurrency is the most resources that are worked on at once. The default is 16.
+	// Concurrency is the most resources that are worked on at once. The default is
+	// 16, or 64 for Postgres, where events that wait together share a commit.
 	Concurrency Count `yaml:"concurrency"`
 	// Timeout fails an attempt that takes longer. The default is 30s, or none for exec.
 	Timeout Duration `yaml:"timeout"`
@@ -163,6 +166,9 @@ func (c *Config) checkSink(s *Consumer, key keyMaker) {
 	if s.SQL != nil {
 		sinks++
 		c.checkSQLSink(s.SQL, keysUnder(key("sql")...))
+		if s.SQL.Postgres != "" {
+			s.Concurrency = cmp.Or(s.Concurrency, postgresConcurrency)
+		}
 	}
 	if s.Exec != nil {
 		sinks++

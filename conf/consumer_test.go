@@ -31,6 +31,7 @@ func TestConsumers(t *testing.T) {
     http: {url: "http://127.0.0.1:1/in", secret_file: key}
   script: {sources: funds, exec: [cut, -d, " ", -f, 01], env: {DEBUG: true, PORT: 080}}
   table: {sources: funds, timeout: 1m, sql: {sqlite: events.db}}
+  warehouse: {sources: funds, sql: {postgres: "postgresql:///shop"}}
 `, "key", "s3cret\r\n")
 	c, err := conf.Load(file)
 	require.NoError(t, err)
@@ -44,6 +45,7 @@ func TestConsumers(t *testing.T) {
 	}, c.Consumers["script"])
 	require.Equal(t, filepath.Join(filepath.Dir(file), "events.db"), c.Consumers["table"].SQL.SQLite)
 	require.Equal(t, time.Minute, c.Consumers["table"].Settings("table").Timeout)
+	require.Equal(t, 64, c.Consumers["warehouse"].Settings("warehouse").Concurrency)
 }
 
 func TestConsumerErrorsNameTheLineAndTheFix(t *testing.T) {

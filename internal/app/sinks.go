@@ -78,7 +78,7 @@ func openPool(url string) (*pgxpool.Pool, error) {
 		return nil, errors.New("the Postgres URL is not valid: check its port and parameters, and percent-encode special characters in the password")
 	}
 	if !strings.Contains(url, "pool_max_conns") {
-		// Events usually share one connection. After a failure each of 16 workers needs its own.
+		// Events usually share one connection. The others are for those that run alone.
 		config.MaxConns = 17
 	}
 	return pgxpool.NewWithConfig(context.Background(), config)
