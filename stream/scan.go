@@ -66,8 +66,19 @@ func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*j
 		return err
 	}
 	defer discard(source, consumer)
-	if !span.Follow && consumer.CachedInfo().NumPending == 0 {
-		return nil
+	// The consumer may sit on a replica that is behind, so the leader has the last word.
+	replicated := source.CachedInfo().Config.Replicas > 1
+	ended := func(next uint64, ask bool) (bool, error) {
+		if span.Follow || !ask {
+			return !span.Follow, nil
+		}
+		more, err := span.holdsMore(ctx, source, next)
+		return !more, err
+	}
+	if consumer.CachedInfo().NumPending == 0 {
+		if done, err := ended(span.From, replicated); done {
+			return err
+		}
 	}
 	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(scanMessages, scanBytes))
 	if err != nil {
@@ -81,10 +92,8 @@ func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*j
 		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, nats.ErrTimeout) && span.Follow:
-			continue
 		case errors.Is(err, nats.ErrTimeout):
-			if more, err := span.holdsMore(ctx, source, next); !more {
+			if done, err := ended(next, true); done {
 				return err
 			}
 			continue
@@ -95,10 +104,14 @@ func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*j
 		if err != nil {
 			return err
 		}
-		if stored.Sequence > last || !yield(stored, nil) || (pending == 0 && !span.Follow) {
+		if stored.Sequence > last || !yield(stored, nil) {
 			return nil
 		}
-		next = stored.Sequence + 1
+		if next = stored.Sequence + 1; pending == 0 && next <= last {
+			if done, err := ended(next, replicated); done {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -114,15 +127,19 @@ func (span Range) consumerConfig() jetstream.OrderedConsumerConfig {
 	return config
 }
 
-// holdsMore reports whether a message of the range's subjects is at or after next.
+// holdsMore reports whether a message of the range is at or after next.
 func (span Range) holdsMore(ctx context.Context, source jetstream.Stream, next uint64) (bool, error) {
 	subjects := span.Subjects
 	if len(subjects) == 0 {
 		subjects = []string{">"}
 	}
 	for _, subject := range subjects {
-		if _, err := get(ctx, source, next, jetstream.WithGetMsgSubject(subject)); !errors.Is(err, ErrNotFound) {
-			return err == nil, err
+		switch msg, err := source.GetLastMsgForSubject(ctx, subject); {
+		case errors.Is(err, jetstream.ErrMsgNotFound):
+		case err != nil:
+			return false, err
+		case msg.Sequence >= next && (span.From > 0 || !msg.Time.Before(span.Since)):
+			return true, nil
 		}
 	}
 	return false, nil

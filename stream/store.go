@@ -164,11 +164,11 @@ func (s *Store) Event(ctx context.Context, offset uint64) (event.Event, error) {
 	return DecodeStored(msg)
 }
 
-func get(ctx context.Context, from jetstream.Stream, offset uint64, opts ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
+func get(ctx context.Context, from jetstream.Stream, offset uint64) (*jetstream.RawStreamMsg, error) {
 	if offset == 0 {
 		return nil, fmt.Errorf("offset 0: %w", ErrNotFound)
 	}
-	msg, err := from.GetMsg(ctx, offset, opts...)
+	msg, err := from.GetMsg(ctx, offset)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		err = ErrNotFound
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"strings"
 
+	"filippo.io/age"
 	"github.com/mattn/go-isatty"
 
 	"github.com/bridge/bridge/conf"
@@ -46,18 +48,37 @@ func (e *env) withStoreOf(ctx context.Context, config *conf.Config, use storeFun
 		return use(store, e.out)
 	}
 
-	spool, err := os.CreateTemp(config.DataDir, ".output-*")
+	return spool(config.DataDir, e.out, func(out io.Writer) error {
+		defer store.Close()
+		return use(store, out)
+	})
+}
+
+// spool copies to out what write prints, once it has returned. The file in
+// between is encrypted under a key of the moment, since the store may be too.
+func spool(dir string, out io.Writer, write func(io.Writer) error) error {
+	file, err := os.CreateTemp(dir, ".output-*")
 	if err != nil {
 		return err
 	}
-	if os.Remove(spool.Name()) != nil { // Windows cannot remove an open file
-		defer os.Remove(spool.Name())
+	if os.Remove(file.Name()) != nil { // Windows cannot remove an open file
+		defer os.Remove(file.Name())
 	}
-	defer spool.Close()
-	err = use(store, spool)
-	store.Close()
-	_, copyErr := io.Copy(e.out, io.NewSectionReader(spool, 0, 1<<62))
-	return errors.Join(err, copyErr)
+	defer file.Close()
+	key, err := age.GenerateX25519Identity()
+	if err != nil {
+		return err
+	}
+	sealed, err := age.Encrypt(file, key.Recipient())
+	if err != nil {
+		return err
+	}
+	writeErr := errors.Join(write(sealed), sealed.Close())
+	text, err := age.Decrypt(io.NewSectionReader(file, 0, math.MaxInt64), key)
+	if err == nil {
+		_, err = io.Copy(out, text)
+	}
+	return errors.Join(writeErr, err)
 }
 
 // confirm asks a question, unless yes is set. Do not hold the store meanwhile.
