@@ -26,6 +26,7 @@ type commands struct {
 
 	Senders    sendersCmd    `cmd:"" group:"Inspect" help:"List the built-in senders, or print one."`
 	Verify     verifyCmd     `cmd:"" group:"Inspect" help:"Say whether a captured request's signature and time hold, and if not, why."`
+	Console    consoleCmd    `cmd:"" group:"Inspect" help:"Print the link that signs you in to the web console."`
 	Events     eventsCmd     `cmd:"" group:"Inspect" help:"List stored events."`
 	Quarantine quarantineCmd `cmd:"" group:"Inspect" help:"List, release or drop verified requests that did not become events."`
 

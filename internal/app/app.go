@@ -68,6 +68,7 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 		a.startIndex,
 		a.startRetention,
 		a.listen,
+		a.startConsole,
 		a.startAdmin,
 		a.startIngress,
 	}
