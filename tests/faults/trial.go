@@ -70,7 +70,7 @@ func (w *world) playAll(ctx context.Context, rounds []round, load *workload, r *
 		}
 		err := w.play(ctx, round, load)
 		healed := time.Now()
-		if err == nil {
+		if w.senders.begun.Wait(); err == nil {
 			// Consumers may fall a round behind, so that faults find them busy.
 			err = w.settle(ctx, uint64(w.deliveries/len(rounds)+len(r.Failing)))
 		}
@@ -105,7 +105,6 @@ func (w *world) play(ctx context.Context, r round, load *workload) error {
 		}
 	}
 	strikes.Wait()
-	w.senders.begun.Wait()
 	return errors.Join(failures...)
 }
 
