@@ -30,7 +30,7 @@ func (w *world) collect(ctx context.Context, r *report) error {
 		r.trouble = w.readReplicas(ctx, &r.History)
 	}
 
-	kill(w.services()...)
+	end(w.services())
 	for _, s := range w.services() {
 		r.Lapses, r.trouble = append(r.Lapses, s.lapses...), errors.Join(r.trouble, errors.Join(s.crashes...))
 	}

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/tests/rig"
 )
@@ -99,17 +101,18 @@ func (s *strike) freeze(target *service) error {
 	return nil
 }
 
+// cutPower does not wait for the processes to end, so a sync that is under way
+// is cut short too.
 func (s *strike) cutPower(targets ...*service) error {
 	defer kill(targets...)()
+	var cuts errgroup.Group
 	for _, target := range targets {
 		if target.disk != nil {
-			if err := target.disk.CutPower(); err != nil {
-				return err
-			}
+			cuts.Go(target.disk.CutPower)
 		}
 	}
 	time.Sleep(s.length / 4)
-	return nil
+	return cuts.Wait()
 }
 
 func (s *strike) cut(links []*rig.Link) error {

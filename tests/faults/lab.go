@@ -28,7 +28,7 @@ type sabotage struct {
 }
 
 var sabotages = map[string]sabotage{
-	"fsync": {breaks: history.Durable, file: "stream/embedded/server.go", find: "SyncAlways:", replace: "SyncAlways: !", noSync: true},
+	"fsync": {breaks: history.Durable, file: "stream/embedded/server.go", find: "SyncAlways:", replace: "SyncAlways: false &&", noSync: true},
 	"order": {breaks: history.Ordered, file: "ordering/rule.go", find: "older := Below(", replace: "older := false && Below("},
 	"inbox": {breaks: history.Delivered, file: "consumers/internal/inbox/inbox.go", find: "EventKey: d.Key(),", replace: "EventKey: time.Now().String() + d.Key(),"},
 }

@@ -35,7 +35,7 @@ type service struct {
 	holds   int
 	runs    int
 	process *os.Process // nil while it is down
-	ended   chan struct{}
+	running sync.WaitGroup
 	lapses  []history.Lapse
 	crashes []error
 }
@@ -62,12 +62,12 @@ func (s *service) start() {
 		s.crashes = append(s.crashes, fmt.Errorf("start %s: %w", name, err))
 		return
 	}
-	s.process, s.ended = cmd.Process, make(chan struct{})
-	go func() {
+	s.process = cmd.Process
+	s.running.Go(func() {
 		_ = cmd.Wait() // the log says why
 		s.bury(logFile)
 		time.AfterFunc(restartWait, s.start)
-	}()
+	})
 }
 
 // bury records the end of a run, and what its log says of panics and lost leases.
@@ -87,7 +87,6 @@ func (s *service) bury(logFile *os.File) {
 		}
 	}
 	s.process = nil
-	close(s.ended)
 }
 
 func (s *service) lapse(from, to time.Time) {
@@ -125,20 +124,15 @@ func (s *service) is(holder string) bool {
 	return s.process != nil && strings.HasSuffix(holder, fmt.Sprint(":", s.process.Pid))
 }
 
-// kill ends the services at one moment with SIGKILL, and keeps them down until
-// the returned function is called.
+// kill sends the services SIGKILL, and keeps them down until the returned
+// function is called.
 func kill(services ...*service) (revive func()) {
-	var ends []chan struct{}
 	for _, s := range services {
 		s.mu.Lock()
 		if s.holds++; s.process != nil {
 			_ = s.process.Kill()
-			ends = append(ends, s.ended)
 		}
 		s.mu.Unlock()
-	}
-	for _, ended := range ends {
-		<-ended
 	}
 	return func() {
 		for _, s := range services {
@@ -147,5 +141,13 @@ func kill(services ...*service) (revive func()) {
 			s.mu.Unlock()
 			s.start()
 		}
+	}
+}
+
+// end kills the services for good, and waits until their runs are recorded.
+func end(services []*service) {
+	kill(services...)
+	for _, s := range services {
+		s.running.Wait()
 	}
 }

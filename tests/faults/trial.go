@@ -40,7 +40,9 @@ func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 	if r.trouble = w.playAll(sending, rounds, &workload{random: random}, r); r.trouble == nil {
 		r.trouble = w.finish(sending, &r.History)
 	}
-	stopSending()
+	if stopSending(); r.trouble != nil {
+		w.logf("stopped: %v", r.trouble)
+	}
 	w.senders.open.Wait()
 	r.took = time.Since(began)
 	if err := w.collect(ctx, r); err != nil {
@@ -54,9 +56,6 @@ func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 }
 
 func (w *world) playAll(ctx context.Context, rounds []round, load *workload, r *report) error {
-	// A run that stops early is checked for safety alone.
-	never := time.Now().AddDate(1, 0, 0)
-	r.Calm, r.Released = never, never
 	if err := w.settle(ctx, 0); err != nil {
 		return fmt.Errorf("start: %w", err)
 	}

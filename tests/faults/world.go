@@ -56,7 +56,7 @@ type world struct {
 func (w *world) onClose(closer func()) { w.closers = append(w.closers, closer) }
 
 func (w *world) close() {
-	kill(w.services()...)
+	end(w.services())
 	for _, closer := range slices.Backward(w.closers) {
 		closer()
 	}

@@ -54,7 +54,7 @@ func (d *Disk) unmount() error {
 }
 
 // CutPower discards all that the kernel has not yet written to the disk, and
-// mounts what is left. The processes that write to it must have ended.
+// mounts what is left. Kill the processes that use it first.
 func (d *Disk) CutPower() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -105,8 +105,10 @@ func (n *NATS) configure(node *Node, opts NATSOptions) error {
 // routing returns the settings by which a node finds the others.
 func (n *NATS) routing(node *Node, linked bool) (string, error) {
 	var routes []string
-	var advertise string
 	for _, peer := range n.Nodes {
+		if linked && peer == node {
+			continue
+		}
 		if !linked {
 			routes = append(routes, "nats://"+peer.route)
 			continue
@@ -116,15 +118,15 @@ func (n *NATS) routing(node *Node, linked bool) (string, error) {
 			return "", err
 		}
 		n.links = append(n.links, link)
-		if peer == node { // nodes gossip this address, which must not be a way around the links
-			link.Set(Condition{Broken: true})
-			advertise = fmt.Sprintf(", advertise: %q, no_advertise: true", link.Address())
-			continue
-		}
 		routes = append(routes, "nats://"+link.Address())
 		node.Links, peer.Links = append(node.Links, link), append(peer.Links, link)
 	}
-	return "routes: [" + strings.Join(routes, ", ") + "]" + advertise, nil
+	settings := "routes: [" + strings.Join(routes, ", ") + "]"
+	if linked {
+		// Nodes pass on each other's address, so it must be no way around the links.
+		settings += fmt.Sprintf(", advertise: %q, no_advertise: true", strings.Replace(node.route, "127.0.0.1", "127.0.0.2", 1))
+	}
+	return settings, nil
 }
 
 // AwaitCluster returns once the cluster can put a stream on every node.

@@ -100,6 +100,9 @@ func Start(cmd *exec.Cmd) (*Process, error) {
 	return p, nil
 }
 
+// ID returns the process id.
+func (p *Process) ID() int { return p.cmd.Process.Pid }
+
 // Output returns all that the process has printed, on both outputs.
 func (p *Process) Output() string { return p.output.String() }
 

@@ -89,7 +89,7 @@ func (c *checker) stored(id string) (e Event, found bool) {
 func (c *checker) checkAnswers() {
 	received := map[string]bool{}
 	for _, d := range c.Deliveries {
-		if d.Expired() && d.Began.After(c.Calm) {
+		if d.Expired() && !c.Calm.IsZero() && d.Began.After(c.Calm) {
 			c.report(Retryable, "no verdict without a fault", "%s got %v", d.ID, d.Answers)
 		}
 		for _, a := range slices.Compact(slices.Clone(d.Answers)) {

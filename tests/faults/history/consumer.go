@@ -71,7 +71,9 @@ func (w *walk) check(l *lane) {
 		w.previous, w.last[call.ID] = call, call
 		w.highest, w.furthest = max(w.highest, e.Sequence), max(w.furthest, w.position[e.ID])
 	}
-	w.checkComplete(l)
+	if !w.Released.IsZero() {
+		w.checkComplete(l)
+	}
 }
 
 // straggles reports whether a call is the one thing that no lease can prevent.

@@ -23,7 +23,8 @@ type History struct {
 	Consumers  []Consumer
 	Lapses     []Lapse
 
-	// Calm is when the last fault was over.
+	// Calm is when the last fault was over. It and Released are zero for a run
+	// that stopped early, which is not blamed for what it left undone.
 	Calm time.Time
 	// Failing are the resources whose every event fails until Released.
 	Failing  []string
