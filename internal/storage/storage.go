@@ -141,18 +141,20 @@ func connect(ctx context.Context, config *conf.Config, opts embedded.Options) (*
 	return &Storage{Server: server, js: js}, err
 }
 
-func (s *Storage) provision(ctx context.Context, config *conf.Config) (err error) {
+func (s *Storage) provision(ctx context.Context, config *conf.Config) error {
 	ctx, cancel := context.WithTimeout(ctx, provisionWait)
 	defer cancel()
-	if closed, _ := backup.Restoring(ctx, s.js); closed { // Provision meets any error too
-		return errRestoring
-	}
 	provision := stream.Provision
 	if s.Server != nil {
 		provision = s.Server.Provision
 	}
-	s.Store, err = provision(ctx, s.js, config.Stream.Settings())
-	return err
+	return persist(ctx, time.Second, func(ctx context.Context) (err error) {
+		if closed, _ := backup.Restoring(ctx, s.js); closed { // Provision meets any error too
+			return errRestoring
+		}
+		s.Store, err = provision(ctx, s.js, config.Stream.Settings())
+		return err
+	})
 }
 
 // finish returns s, or after an error releases what it holds.
