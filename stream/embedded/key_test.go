@@ -75,9 +75,10 @@ func TestConnectionsOutliveARestart(t *testing.T) {
 	_, err = store.Append(t.Context(), sample)
 	require.NoError(t, err)
 
-	address := s.nats.Load().ClientURL()
+	address, name := s.nats.Load().ClientURL(), s.nats.Load().Name()
 	require.NoError(t, s.Restart())
 	require.Equal(t, address, s.nats.Load().ClientURL())
+	require.Equal(t, name, s.nats.Load().Name())
 	require.Eventually(t, func() bool {
 		receipt, err := store.Append(t.Context(), sample)
 		return err == nil && receipt.Outcome == event.Repeated

@@ -4,6 +4,7 @@ package embedded
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -58,6 +59,7 @@ type Options struct {
 type Server struct {
 	nats     atomic.Pointer[server.Server] // a restart replaces it
 	opts     Options
+	name     string // outlasts a restart, so that a new name means a new process
 	dir      datadir.Dir
 	lock     *flock.Flock
 	token    string
@@ -67,7 +69,7 @@ type Server struct {
 
 // Start locks the data folder, recovers the store and returns once it serves.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	s := &Server{opts: opts, dir: datadir.Dir(opts.Dir)}
+	s := &Server{opts: opts, name: "bridge-" + rand.Text()[:8], dir: datadir.Dir(opts.Dir)}
 	if err := s.dir.Create(); err != nil {
 		return nil, err
 	}
@@ -176,7 +178,7 @@ func stop(running *server.Server) {
 
 func (s *Server) config() (*server.Options, error) {
 	config := &server.Options{
-		ServerName:         "bridge",
+		ServerName:         s.name,
 		DontListen:         s.opts.Listen == "",
 		Authorization:      s.token,
 		NoSigs:             true,

@@ -36,6 +36,7 @@ func TestServerIsSyncedLockedAndPrivate(t *testing.T) {
 	opts.LockWait = time.Minute
 	next, err := Start(t.Context(), opts)
 	require.NoError(t, err)
+	require.NotEqual(t, s.name, next.nats.Load().Name())
 	next.Close()
 	_, err = stream.DialDir(t.Context(), opts.Dir)
 	require.ErrorIs(t, err, stream.ErrNotServing)
