@@ -214,12 +214,14 @@ func (r *restorer) replace(ctx context.Context, p part, shift uint64, in *reader
 		return err
 	}
 	var done uint64
+	behind := trail{js: r.JetStream, stream: p.Config.Name}
 	err := upload(ctx, r.JetStream, p, func(to *archive.Writer) error {
 		return in.messages(func(entry archive.Header, header, payload []byte) error {
 			if done++; p.Config.Name == stream.Name {
 				r.Progress.report(done, p.count)
 			}
 			entry.Sequence += shift
+			behind.follow(ctx, entry.Sequence, len(header)+len(payload))
 			return writeEntry(to, entry, header, payload)
 		})
 	})
