@@ -152,7 +152,7 @@ func (s *shift) listen(ctx context.Context) (stop func(), err error) {
 	}
 	wake, err := s.conn().Subscribe(wakeSubject(s.config.Name), func(msg *nats.Msg) {
 		// One commit comes upon the order, and the next stores its effect.
-		if s.sync(ctx) && s.sync(ctx) {
+		if found := s.sync(ctx); found && s.sync(ctx) {
 			_ = msg.Respond(nil) // the operator does not depend on it
 		}
 	})

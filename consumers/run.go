@@ -140,7 +140,7 @@ func (h *holder) alive(conn *nats.Conn, silence time.Duration) bool {
 	if h == nil {
 		return false
 	}
-	server := conn.ConnectedServerId()
+	server := conn.ConnectedServerName()
 	replaced := h.Server != "" && server != "" && server != h.Server && conn.ConnectedClusterName() == ""
 	return silence < h.Lease && !replaced
 }
@@ -170,7 +170,7 @@ func (c *candidate) recover(ctx context.Context, stored *journal.State) (*engine
 	}
 	e.Holder = &holder{Name: processName(), Lease: c.config.Lease}
 	if c.conn().Opts.InProcessServer != nil {
-		e.Holder.Server = c.conn().ConnectedServerId()
+		e.Holder.Server = c.conn().ConnectedServerName()
 	}
 	return e, nil
 }

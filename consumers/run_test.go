@@ -11,12 +11,14 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/streamtest"
 	"github.com/bridge/bridge/stream"
+	"github.com/bridge/bridge/stream/embedded"
 )
 
 var errBroken = errors.New("broken")
@@ -307,6 +309,38 @@ func TestOutcomesOutlastAnOutage(t *testing.T) {
 	r.add(change("a", 2))
 	r.until(func(s consumers.Status) bool { return s.Handled == 2 })
 	require.Equal(t, []string{"a1", "a2"}, r.ids())
+}
+
+func TestLeaseEndsWithTheProcessThatEmbedsTheServer(t *testing.T) {
+	t.Parallel()
+	options := embedded.Options{Dir: t.TempDir(), Log: zerolog.Nop()}
+	start := func() (*embedded.Server, *rig) {
+		server, err := embedded.Start(t.Context(), options)
+		require.NoError(t, err)
+		t.Cleanup(server.Close)
+		js, err := server.Connect()
+		require.NoError(t, err)
+		t.Cleanup(js.Conn().Close)
+		store, err := stream.Provision(t.Context(), js, stream.Settings{})
+		require.NoError(t, err)
+		return server, &rig{Server: &streamtest.Server{Store: store}, t: t}
+	}
+	c := config(consumers.Every)
+	c.Lease = time.Hour
+	server, r := start()
+	stop := r.run(c, nil)
+	r.settle()
+	require.NoError(t, server.Restart())
+	require.Eventually(t, func() bool { return r.JetStream().Conn().Flush() == nil }, patience, 5*time.Millisecond)
+	require.True(t, r.until(func(consumers.Status) bool { return true }).Running, "the process has outlived a restart in place")
+
+	r.Close()
+	stop()
+	server.Close()
+	_, r = start()
+	r.add(change("a", 1))
+	r.run(c, nil)
+	r.until(func(s consumers.Status) bool { return s.Handled == 1 })
 }
 
 func TestDurableIsMendedWhenDeletedOrRobbed(t *testing.T) {

@@ -93,8 +93,8 @@ type holder struct {
 	// Name is the host and process id.
 	Name  string        `json:"name"`
 	Lease time.Duration `json:"lease"`
-	// Server is the id of the NATS server that runs in the holder's own process,
-	// if one does. Once another server has the store, that process is gone.
+	// Server is the name of the NATS server in the holder's own process, if it has
+	// one. Each process has its own, so under another name that process is gone.
 	Server string `json:"server,omitempty"`
 }
 
