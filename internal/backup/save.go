@@ -170,15 +170,14 @@ func (c *copier) copyStream(ctx context.Context, name string) (count uint64, err
 		return 0, err
 	}
 	info := source.CachedInfo()
-	return c.copy(section{Config: info.Config, Last: info.State.LastSeq}, c.scan(ctx, source), nil)
+	return c.copy(section{Config: info.Config, Last: info.State.LastSeq}, c.scan(ctx, info), nil)
 }
 
 func (c *copier) copyEvents(ctx context.Context, next uint64, durables []retention.Durable) error {
-	source, err := c.store.JetStream().Stream(ctx, stream.Name)
+	info, err := c.store.Info(ctx)
 	if err != nil {
 		return err
 	}
-	info := source.CachedInfo()
 	// reach accounts for the offsets up to one. A gap is harmless if it is inside
 	// the stream, where only an operator's own deleting makes one.
 	reach := func(offset uint64) error {
@@ -192,7 +191,7 @@ func (c *copier) copyEvents(ctx context.Context, next uint64, durables []retenti
 		next = offset + 1
 		return nil
 	}
-	c.summary.Events, err = c.copy(section{info.Config, info.State.LastSeq, durables}, c.scan(ctx, source), func(offset, count uint64) error {
+	c.summary.Events, err = c.copy(section{info.Config, info.State.LastSeq, durables}, c.scan(ctx, info), func(offset, count uint64) error {
 		c.progress.report(count, info.State.Msgs)
 		return reach(offset)
 	})
@@ -222,27 +221,9 @@ func (c *copier) copy(s section, messages iter.Seq2[*jetstream.RawStreamMsg, err
 	return count, nil
 }
 
-// scan yields a stream's messages up to the last that it had when it was opened.
-// A replica that is behind may serve a scan, so the leader confirms the end.
-func (c *copier) scan(ctx context.Context, source jetstream.Stream) iter.Seq2[*jetstream.RawStreamMsg, error] {
-	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
-		info := source.CachedInfo()
-		for span := (stream.Range{Stream: info.Config.Name, From: 1, To: info.State.LastSeq}); span.From <= span.To; {
-			switch next, err := source.GetMsg(ctx, span.From, jetstream.WithGetMsgSubject(">")); {
-			case errors.Is(err, jetstream.ErrMsgNotFound), err == nil && next.Sequence > span.To:
-				return
-			case err != nil:
-				yield(nil, fmt.Errorf("read stream %s: %w", span.Stream, err))
-				return
-			}
-			for msg, err := range stream.Scan(ctx, c.store.JetStream(), span) {
-				if !yield(msg, err) || err != nil {
-					return
-				}
-				span.From = msg.Sequence + 1
-			}
-		}
-	}
+// scan yields a stream's messages up to the last that info knows of.
+func (c *copier) scan(ctx context.Context, info *jetstream.StreamInfo) iter.Seq2[*jetstream.RawStreamMsg, error] {
+	return stream.Scan(ctx, c.store.JetStream(), stream.Range{Stream: info.Config.Name, To: info.State.LastSeq})
 }
 
 func (p Progress) report(done, total uint64) {

@@ -23,9 +23,11 @@ import (
 // that comes in chunks, and nats.go has no client for it.
 
 const (
-	chunkSize = 128 << 10
-	// chunkTime covers a chunk of small messages that are synced one by one, and
-	// endTime the server's reading of the whole dedup window.
+	// chunkSize is small, and chunks are not compressed, because a server that
+	// syncs each message drops an upload if one chunk takes it 5 s.
+	chunkSize = 32 << 10
+	// chunkTime bounds a step of the upload, and endTime the last, in which the
+	// server reads the whole dedup window.
 	chunkTime = time.Minute
 	endTime   = 30 * time.Minute
 	// replicaPoll is how often a cluster is asked whether it has caught up.
@@ -54,7 +56,7 @@ func upload(ctx context.Context, js jetstream.JetStream, p part, write func(*arc
 
 	chunks := &chunkWriter{ctx: ctx, conn: js.Conn(), subject: subject}
 	buffered := bufio.NewWriterSize(chunks, chunkSize)
-	framed := s2.NewWriter(buffered, s2.WriterConcurrency(1), s2.WriterBlockSize(chunkSize))
+	framed := s2.NewWriter(buffered, s2.WriterConcurrency(1), s2.WriterBlockSize(chunkSize), s2.WriterUncompressed())
 	if err = writeArchive(archive.NewWriter(framed), p, state, write); err == nil {
 		err = cmp.Or(framed.Close(), buffered.Flush())
 	}
