@@ -51,3 +51,11 @@ tasks:
       examples=$(mktemp -d) && trap 'rm -rf "$examples"' EXIT
       tar -xzf "$examples/$(npm pack --silent --pack-destination "$examples" @octokit/webhooks-examples@7.6.1)" -C "$examples"
       BRIDGE_VECTORS=$(realpath '{{.VECTORS}}') BRIDGE_OCTOKIT="$examples/package" go test ./senders -count=1 -v -run 'PublishedVectors|OctokitExamples'
+
+  faults:
+    desc: Check the promises under crashes, power cuts and cut links (task faults -- -help)
+    cmd: go run ./tests/faults {{.CLI_ARGS}}
+
+  cluster:
+    desc: Run three bridges on a local three-node NATS cluster
+    cmd: go run ./tests/cluster

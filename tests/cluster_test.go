@@ -113,6 +113,9 @@ func TestDocumentedNATSConfigIsValid(t *testing.T) {
 	require.NoError(t, err)
 	check := exec.Command(natsServer, "-t", "-c", file)
 	check.Env = []string{"NODE_NAME=nats1", "NATS_PASSWORD=secret", "ROUTE_PASSWORD=secret"}
+	for i := 1; i <= 3; i++ {
+		check.Env = append(check.Env, fmt.Sprintf("ROUTE_%d=nats://route:secret@127.0.0.1:622%[1]d", i))
+	}
 	output, err := check.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }
