@@ -37,6 +37,7 @@ type App struct {
 	health  health
 
 	consumers map[string]runningConsumer // by name
+	rush      rush
 
 	// Steps that come before startAdmin and startIngress add to these.
 	admin     *http.ServeMux

@@ -26,6 +26,7 @@ type runningConsumer struct {
 
 func (a *App) startConsumers(ctx context.Context) error {
 	a.consumers = map[string]runningConsumer{}
+	a.observers = append(a.observers, a.rush.observe)
 	a.onClose(func() { a.stopConsumers(func(string) bool { return true }) })
 	return a.applyConsumers(ctx, a.Config())
 }
@@ -70,7 +71,7 @@ func (a *App) stopConsumers(chosen func(name string) bool) {
 func (a *App) runConsumer(ctx context.Context, settings consumers.Config, sink sink) {
 	defer sink.close()
 	for {
-		if err := consumers.Run(ctx, a.Store(), settings, sink.handle); err != nil {
+		if err := consumers.Run(ctx, a.Store(), settings, a.rush.giveWay(sink.handle)); err != nil {
 			a.log.Error().Err(err).Str("consumer", settings.Name).Msg("consumer cannot run")
 		}
 		select {

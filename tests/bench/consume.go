@@ -30,6 +30,7 @@ func consumeBenchmarks() []benchmark {
 		{"consume/latency", postToHandler},
 		{"consume/ingest-3-go/128", load.beside(threeInGo)},
 		{"consume/ingest-3-http/128", load.beside(threeOverHTTP)},
+		{"consume/ingest-3-http/16", ingest{sixMM, 1 << 10, 16, 0}.beside(threeOverHTTP)},
 	}
 }
 
