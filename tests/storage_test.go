@@ -164,6 +164,9 @@ func TestOutgrowTheEmbeddedServer(t *testing.T) {
 	require.Contains(t, next.fail("restore", s.path("all.backup")), "--key-file")
 	next.write("key.txt", firstKey+"\r\n")
 	next.run("restore", s.path("all.backup"), "--key-file", "key.txt")
+	for _, node := range cluster.Nodes {
+		require.True(t, holds(t, node.Dir, "transfer.completed"), "%s has no copy yet", node.Dir)
+	}
 
 	store, err := stream.Dial(t.Context(), stream.Server{URL: cluster.URL()})
 	require.NoError(t, err)

@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -30,8 +28,6 @@ const (
 	// server reads the whole dedup window.
 	chunkTime = time.Minute
 	endTime   = 30 * time.Minute
-	// replicaPoll is how often a cluster is asked whether it has caught up.
-	replicaPoll = 50 * time.Millisecond
 )
 
 // upload creates the stream of a part from the messages that write adds.
@@ -68,7 +64,7 @@ func upload(ctx context.Context, js jetstream.JetStream, p part, write func(*arc
 	if _, endErr := ask(ctx, js.Conn(), subject, nil, patience); err != nil || endErr != nil {
 		return cmp.Or(err, endErr)
 	}
-	return awaitReplicas(ctx, js, p)
+	return verify(ctx, js, p)
 }
 
 // stored returns metadata without what a server adds about itself when it is asked.
@@ -136,35 +132,4 @@ func ask(ctx context.Context, conn *nats.Conn, subject string, data []byte, pati
 		return "", answer.Error
 	}
 	return answer.Subject, nil
-}
-
-// awaitReplicas returns once every copy of an uploaded stream is whole. One
-// server takes the upload, and the others fetch from it afterwards.
-func awaitReplicas(ctx context.Context, js jetstream.JetStream, p part) error {
-	ctx, cancel := context.WithTimeout(ctx, endTime)
-	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(replicaPoll) {
-		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
-		uploaded, err := js.Stream(brief, p.Config.Name)
-		cancel()
-		switch {
-		case err != nil && p.Config.Replicas == 1 && !errors.Is(err, context.DeadlineExceeded), errors.Is(err, jetstream.ErrStreamNotFound):
-			return err
-		case err != nil || !replicated(uploaded.CachedInfo()):
-			continue
-		}
-		if state := uploaded.CachedInfo().State; state.Msgs != p.count || state.LastSeq != p.Last {
-			return fmt.Errorf("NATS has kept %d of %d messages", state.Msgs, p.count)
-		}
-		return nil
-	}
-	return fmt.Errorf("wait for %d replicas: %w", p.Config.Replicas, ctx.Err())
-}
-
-func replicated(info *jetstream.StreamInfo) bool {
-	if info.Config.Replicas == 1 {
-		return true
-	}
-	return info.Cluster != nil && info.Cluster.Leader != "" && len(info.Cluster.Replicas) == info.Config.Replicas-1 &&
-		!slices.ContainsFunc(info.Cluster.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current || peer.Lag > 0 })
 }
