@@ -111,6 +111,7 @@ func TestLargeBodiesStopShortOfAFullDisk(t *testing.T) {
 		s.run("prune", "--yes")
 		return differs(s.adminStatus("/readyz"), 200)
 	})
+	require.NoError(t, bridge.Stop())
 	require.Equal(t, 2, strings.Count(bridge.Output(), "refusing events until there is room"))
 	require.Equal(t, 2, strings.Count(bridge.Output(), "accepting events again"))
 	require.NotContains(t, bridge.Output(), "stopped writing")
