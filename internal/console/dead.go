@@ -36,9 +36,9 @@ func (c *Console) deadPage(r *request) (v view, err error) {
 		return v, err
 	}
 	from := cursor(r, "from")
-	letters, next, err := firstPage(consumer.DeadLetters(r.Context(), from), func(d *consumers.DeadLetter) { d.Body = nil })
-	if list.Letters = letters; next != nil {
-		list.Later = r.linkWith("consumer", name, "from", next.Offset)
+	list.Letters, err = take(consumer.DeadLetters(r.Context(), from), func(d *consumers.DeadLetter) { d.Body = nil })
+	if len(list.Letters) > pageSize {
+		list.Letters, list.Later = list.Letters[:pageSize], r.linkWith("consumer", name, "from", list.Letters[pageSize].Offset)
 	}
 	if from != 0 {
 		list.First = "/dead?consumer=" + name

@@ -29,8 +29,7 @@ type eventList struct {
 	Mistake  error
 	Filtered bool
 	Rows     []eventRow
-	// Older and Newest are links to other pages of the list, or empty.
-	Older, Newest string
+	pager
 	// Quarantined and Refused are requests that mention the text searched for.
 	Quarantined []event.Quarantined
 	Refused     []*refusal
@@ -53,16 +52,11 @@ func (c *Console) eventsPage(r *request) (view, error) {
 	q := lookup.Query{Filter: filter, Text: strings.TrimSpace(r.FormValue("q")), NewestFirst: true}
 	list.Filtered, v.Live = q.Text != "" || len(selectionFields(filter)) > 0, q.To == 0
 
-	events, next, err := firstPage(lookup.Events(r.Context(), c.opts.Store, q), func(e *event.Event) { e.Body = nil })
+	events, err := take(lookup.Events(r.Context(), c.opts.Store, q), func(e *event.Event) { e.Body = nil })
 	if err != nil {
 		return v, err
 	}
-	if next != nil {
-		list.Older = r.linkWith("to", next.Offset)
-	}
-	if q.To != 0 {
-		list.Newest = r.linkWith("to", "")
-	}
+	events, list.pager = newestPage(r, events, func(e event.Event) uint64 { return e.Offset })
 	steps := make([]ops.Step, len(events))
 	for i, e := range events {
 		steps[i].Event = e
@@ -164,16 +158,17 @@ func (c *Console) resourcePage(r *request) (view, error) {
 	}
 	from, highest := cursor(r, "from"), event.Sequence{Kind: event.SequenceKind(cursor(r, "kind"))}
 	highest.Value, _ = strconv.ParseInt(r.FormValue("highest"), 10, 64)
-	steps, next, err := firstPage(ops.Timeline(r.Context(), c.opts.Store, t.Resource, from, highest), func(s *ops.Step) { s.Body = nil })
+	steps, err := take(ops.Timeline(r.Context(), c.opts.Store, t.Resource, from, highest), func(s *ops.Step) { s.Body = nil })
 	if err != nil {
 		return view{}, err
 	}
-	if next != nil {
-		t.Later = r.linkWith("from", next.Offset, "kind", next.Highest.Kind, "highest", next.Highest.Value)
+	if len(steps) > pageSize {
+		next := steps[pageSize]
+		steps, t.Later = steps[:pageSize], r.linkWith("from", next.Offset, "kind", next.Highest.Kind, "highest", next.Highest.Value)
 	}
 	if from != 0 {
 		t.First = resourceLink(t.Resource)
 	}
 	t.Rows, err = c.eventRows(r, steps)
-	return view{template: "resource", Title: "Timeline", Section: "/events", Live: next == nil, Data: t}, err
+	return view{template: "resource", Title: "Timeline", Section: "/events", Live: t.Later == "", Data: t}, err
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"net/http"
 	"strconv"
 	"time"
@@ -17,8 +16,6 @@ import (
 )
 
 const (
-	// pageSize is the number of rows in a list.
-	pageSize = 30
 	// pageTimeout allows for a search of a large store that has no index yet.
 	pageTimeout = time.Minute
 	// glanceTimeout keeps the pages that need no store usable without one.
@@ -134,33 +131,4 @@ func noSuchPage(*request) (view, error) {
 func pathNumber(r *http.Request, name string) uint64 {
 	number, _ := strconv.ParseUint(r.PathValue(name), 10, 64)
 	return number
-}
-
-// cursor returns where a list goes on, or 0 for its start.
-func cursor(r *request, name string) uint64 {
-	number, _ := strconv.ParseUint(r.FormValue(name), 10, 64)
-	return number
-}
-
-// firstPage takes a page of items, each through trim, and the one after them.
-func firstPage[T any](items iter.Seq2[T, error], trim func(*T)) (rows []T, next *T, err error) {
-	for item, err := range items {
-		if err != nil {
-			return nil, nil, err
-		}
-		if trim(&item); len(rows) == pageSize {
-			return rows, &item, nil
-		}
-		rows = append(rows, item)
-	}
-	return rows, nil, nil
-}
-
-// linkWith returns the request's URL with the given pairs of key and value set.
-func (r *request) linkWith(pairs ...any) string {
-	query := r.URL.Query()
-	for i := 0; i+1 < len(pairs); i += 2 {
-		query.Set(fmt.Sprint(pairs[i]), fmt.Sprint(pairs[i+1]))
-	}
-	return r.URL.Path + "?" + query.Encode()
 }

@@ -165,6 +165,11 @@ func TestLongListsArePaged(t *testing.T) {
 	require.Equal(t, falling, s.rows("/quarantine"))
 	require.Equal(t, malformed, s.rows("/quarantine?reason=malformed"))
 	require.Equal(t, rising, s.rows("/dead"))
+	for range 40 {
+		s.sendAs(standin.SixMM{Secret: "another"}, sandbox.Funds, nil, "INVALID_SIGNATURE")
+	}
+	s.shows("/refused/40", "none of the usual mistakes fits")
+	require.Equal(t, falling[30:], s.rows("/refused"))
 	const timeline = "/resource?source=funds&id=r"
 	require.Equal(t, rising, s.rows(timeline))
 	second := html.UnescapeString(nextLink.FindStringSubmatch(s.get(timeline).body)[1])

@@ -16,8 +16,7 @@ type quarantineList struct {
 	Sources []string
 	Reasons []event.Reason
 	Rows    []event.Quarantined
-	// Older and Newest are links to other pages of the list, or empty.
-	Older, Newest string
+	pager
 }
 
 func (c *Console) quarantinePage(r *request) (view, error) {
@@ -28,12 +27,7 @@ func (c *Console) quarantinePage(r *request) (view, error) {
 	}
 	q := ops.QuarantineQuery{QuarantineFilter: list.QuarantineFilter, To: cursor(r, "to"), Limit: pageSize + 1}
 	rows, err := ops.RecentQuarantined(r.Context(), c.opts.Store, q)
-	if list.Rows = rows; len(rows) > pageSize {
-		list.Rows, list.Older = rows[:pageSize], r.linkWith("to", rows[pageSize].Offset)
-	}
-	if q.To != 0 {
-		list.Newest = r.linkWith("to", "")
-	}
+	list.Rows, list.pager = newestPage(r, rows, func(q event.Quarantined) uint64 { return q.Offset })
 	return view{template: "quarantine", Title: "Quarantine", Section: "/quarantine", Live: q.To == 0, Data: list}, err
 }
 

@@ -19,12 +19,16 @@ type refusalList struct {
 	// Source is the one source to show, or empty.
 	Source  string
 	Sources []string
+	pager
 }
 
 func (c *Console) refusalsPage(r *request) (view, error) {
-	list := refusalList{Rows: c.refusals.list(), Source: r.FormValue("source"), Sources: c.sourceNames("")}
-	list.Rows = slices.DeleteFunc(list.Rows, func(r *refusal) bool { return list.Source != "" && r.Source != list.Source })
-	return view{template: "refusals", Title: "Refused requests", Section: "/refused", Live: true, Data: list}, nil
+	list, to := refusalList{Source: r.FormValue("source"), Sources: c.sourceNames("")}, cursor(r, "to")
+	list.Rows = slices.DeleteFunc(c.refusals.list(), func(r *refusal) bool {
+		return list.Source != "" && r.Source != list.Source || to != 0 && r.Number > to
+	})
+	list.Rows, list.pager = newestPage(r, list.Rows, func(r *refusal) uint64 { return r.Number })
+	return view{template: "refusals", Title: "Refused requests", Section: "/refused", Live: to == 0, Data: list}, nil
 }
 
 type refusalDetail struct {

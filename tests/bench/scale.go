@@ -24,6 +24,8 @@ func scaleBenchmarks() []benchmark {
 	return []benchmark{
 		{"scale/size", s.row(s.size)},
 		{"scale/restart", s.row(s.restart)},
+		{"scale/look-up", s.row(s.lookUps)},
+		{"scale/console", s.row(s.pages)},
 		{"scale/events-json", s.linear((*filledStore).listEvents)},
 		{"scale/backup", s.linear((*filledStore).backup)},
 		{"scale/restore", s.linear((*filledStore).restore)},

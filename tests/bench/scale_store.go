@@ -63,7 +63,7 @@ func (s *filledStore) nextLoad(count int, limit time.Duration) load {
 }
 
 func (s *filledStore) configure(more string) (file string, err error) {
-	config := fmt.Sprintf("listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0'}\nnats: {listen: '127.0.0.1:0'}\n"+
+	config := fmt.Sprintf("listen: 127.0.0.1:0\nadmin: {listen: '127.0.0.1:0', token: "+consoleToken+"}\nnats: {listen: '127.0.0.1:0'}\n"+
 		"sources:\n  %[1]s: {sender: %[1]s, %s}\n%s", s.sender.name, s.sender.settings, more)
 	file = filepath.Join(s.dir, "bridge.yaml")
 	if err := os.MkdirAll(s.dir, 0o700); err != nil {
