@@ -40,6 +40,11 @@ func Run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	if err := reportConsumers(ctx, out, box.Store()); err != nil || !keep {
 		return err
 	}
-	fmt.Fprintf(out, "\nStill serving, with live traffic; stop with Ctrl-C. Try:\n  bridge --config %s events --follow\n", box.Config.File())
+	link, err := box.ConsoleLink()
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "\nStill serving, with live traffic; stop with Ctrl-C. Open the console, or try a command:\n  %s\n  bridge --config %s events --follow\n",
+		link, box.Config.File())
 	return traffic(ctx, box)
 }
