@@ -107,7 +107,7 @@ func reportConsumers(ctx context.Context, out io.Writer, store *stream.Store) er
 
 func caughtUp(ctx context.Context, consumer *consumers.Consumer) (consumers.Status, error) {
 	for ; ; time.Sleep(10 * time.Millisecond) {
-		if status, err := consumer.Status(ctx); err != nil || status.Lag == 0 {
+		if status, err := consumer.Status(ctx); err != nil || status.Running && status.Lag == 0 {
 			return status, err
 		}
 	}
