@@ -14,8 +14,10 @@ import (
 )
 
 const (
-	// window is the most events that are read beyond the last synced commit.
-	window = 4096
+	// window is the most events that are read beyond the last synced commit, and
+	// so again after a crash. An event counts once more for each windowUnit of its body.
+	window     = 4096
+	windowUnit = 16 << 10
 	// These bound the events that wait in memory. The others wait on disk.
 	maxHeldBytes   = 32 << 20
 	maxHeldEvents  = 4096
@@ -41,7 +43,7 @@ type engine struct {
 
 	// next gathers the changes for the next commit.
 	next batch
-	// unsynced counts the events read beyond the last synced commit.
+	// unsynced is how much of the window is used.
 	unsynced              int
 	heldEvents, heldBytes int
 	// oldestGone means that Oldest may be lower than it need be.
@@ -123,9 +125,10 @@ func (e *engine) hungry() bool {
 
 func (e *engine) hasRoom() bool { return e.heldEvents < maxHeldEvents && e.heldBytes < maxHeldBytes }
 
-func (e *engine) countRead() {
-	e.unsynced++
-	e.next.read++
+func (e *engine) countRead(ev *event.Event) {
+	weight := 1 + len(ev.Body)/windowUnit
+	e.unsynced += weight
+	e.next.read += weight
 	e.next.urgent = e.next.urgent || e.next.read >= window/2
 }
 
@@ -136,7 +139,7 @@ func (e *engine) admit(ev *event.Event) {
 		return
 	}
 	e.Position = ev.Offset
-	e.countRead()
+	e.countRead(ev)
 	if ev.Source != "" && !e.selects(ev) {
 		return
 	}

@@ -40,6 +40,20 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 	require.Zero(t, e.heldEvents, "a resource that waits holds no bodies")
 }
 
+func TestRecoveryReadsNoMoreThanAWindow(t *testing.T) {
+	for size, want := range map[int]uint64{0: window, 1 << 20: 64} {
+		w, body := &world{}, make([]byte, size)
+		for offset := range uint64(2 * window) {
+			w.events = append(w.events, event.Event{Source: "other", Offset: offset + 1, Body: body})
+		}
+		e := readAll(0, nil, nil)
+		e.Holder = &holder{}
+		require.NoError(t, e.recover(w, time.Time{}))
+		require.Equal(t, want, e.Position)
+		require.False(t, e.hungry(), "a running copy would have stopped there too")
+	}
+}
+
 func TestBackoffDoublesAndJitterOnlyLengthens(t *testing.T) {
 	retry := Config{}.withDefaults().Retry
 	var total time.Duration

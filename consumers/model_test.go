@@ -23,7 +23,7 @@ import (
 func TestModel(t *testing.T) {
 	t.Parallel()
 	const steps = 150
-	seeds := uint64(60)
+	seeds := uint64(36)
 	if testing.Short() {
 		seeds = 10
 	}

@@ -57,7 +57,7 @@ func (e *engine) replayFilter() stream.Filter {
 // admitReplay takes the next event of [engine.replayFilter].
 func (e *engine) admitReplay(ev *event.Event) {
 	e.ReplayFrom = ev.Offset + 1
-	e.countRead()
+	e.countRead(ev)
 	if e.replays(e.orders[e.Replay-1].Replay, ev) {
 		e.enqueue(resourceKey(ev.Resource()), task{offset: ev.Offset, order: e.Replay, replay: e.Replay}, ev)
 	}

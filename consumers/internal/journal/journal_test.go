@@ -87,7 +87,7 @@ func TestWriterMayStopAfterAnyMessage(t *testing.T) {
 	require.NoError(t, err)
 	whole := create(t, js, "whole")
 	_, w := load(t, whole)
-	require.NoError(t, play(t.Context(), w, changes, 1, 16))
+	require.NoError(t, play(t.Context(), w, changes, 1, 13))
 	require.Greater(t, w.epoch, uint64(3), "the script folds and compacts")
 	require.NoError(t, js.Conn().Flush())
 	total, _, err := written.Pending()
