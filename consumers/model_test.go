@@ -349,6 +349,7 @@ func (w *world) checkEnd() {
 	replayed := func(ev event.Event) bool {
 		return slices.ContainsFunc(w.orders, func(o order) bool { return w.replayed[fmt.Sprint(o.ID, "/", ev.Offset)] })
 	}
+	w.checkReplays()
 	for _, ev := range w.events {
 		var sameID, sameChange, changeReplayed bool
 		for _, other := range w.events {
@@ -372,5 +373,15 @@ func (w *world) checkEnd() {
 			Dead:      w.gaveUp[ev.Offset] || w.reselects,
 			Discarded: effects == 0,
 		}[fate], "offset %d with %d effects is %s", ev.Offset, effects, fate)
+	}
+}
+
+// checkReplays checks that no crash made a replay miss an event that was applied.
+func (w *world) checkReplays() {
+	for _, o := range w.orders {
+		for offset := range w.effects {
+			due := o.Verb == verbReplay && offset <= o.Replay.To && !w.reselects
+			w.check(!due || w.replayed[fmt.Sprint(o.ID, "/", offset)] || w.gaveUp[offset], "replay %s missed offset %d", o.ID, offset)
+		}
 	}
 }
