@@ -60,6 +60,17 @@ func TestListCountsLagWithoutADurable(t *testing.T) {
 	require.Equal(t, []any{"orders", "stopped", consumers.Latest, uint64(2)}, []any{list[0].Name, list[0].Activity(), list[0].Mode, list[0].Lag})
 }
 
+func TestLagNeverHidesAStoredEvent(t *testing.T) {
+	r := newRig(t)
+	r.add(change("a", 0))
+	r.run(config(consumers.Every), nil)
+	// This lasts until the durable is old enough for its count to be trusted.
+	for stored, began := int64(1), time.Now(); time.Since(began) < 3500*time.Millisecond; stored++ {
+		require.EqualValues(t, stored, r.until(func(s consumers.Status) bool { return s.Lag == 0 }).Handled)
+		r.add(change("a", stored))
+	}
+}
+
 func TestRemoveStartsAfresh(t *testing.T) {
 	r := newRig(t)
 	r.add(change("a", 1))

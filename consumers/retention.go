@@ -88,7 +88,7 @@ func survey(ctx context.Context, store *stream.Store) (needs, error) {
 		if err != nil {
 			return needs{}, fmt.Errorf("consumer %s: %w", c.name, err)
 		}
-		next, _, err := c.nextUnread(ctx, s.summary)
+		next, _, err := c.nextUnread(ctx, s.summary, math.MaxUint64)
 		if err != nil {
 			return needs{}, fmt.Errorf("consumer %s: %w", c.name, err)
 		}

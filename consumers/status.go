@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/commit"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -173,10 +175,11 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 		count = info.NumPending + uint64(info.NumAckPending)
 	}
 	usable := info != nil && info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects())
+	among := uint64(math.MaxUint64)
 	if usable && count == 0 && info.TimeStamp.Sub(info.Created) > requestTimeout {
-		return 0, 0, nil
+		among = commit.MaxBatch // it learns of an event a moment after the sender does
 	}
-	next, last, err := c.nextUnread(ctx, s)
+	next, last, err := c.nextUnread(ctx, s, among)
 	if next == 0 {
 		return 0, 0, err
 	}
@@ -196,14 +199,16 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 }
 
 // nextUnread returns the first offset of the consumer's sources after its
-// position, or 0, and the last offset of the stream.
-func (c *Consumer) nextUnread(ctx context.Context, s summary) (next, last uint64, err error) {
+// position among so many of the newest events, or 0, and the stream's last offset.
+func (c *Consumer) nextUnread(ctx context.Context, s summary, among uint64) (next, last uint64, err error) {
 	events, err := c.store.JetStream().Stream(ctx, stream.Name)
 	if err != nil {
 		return 0, 0, fmt.Errorf("open stream %s: %w", stream.Name, err)
 	}
+	last = events.CachedInfo().State.LastSeq
+	after := max(s.Position, last-min(last, among))
 	for _, subject := range s.subjects() {
-		switch msg, err := events.GetMsg(ctx, s.Position+1, jetstream.WithGetMsgSubject(subject)); {
+		switch msg, err := events.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject)); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
 		case err != nil:
 			return 0, 0, fmt.Errorf("find the next event: %w", err)
@@ -211,5 +216,5 @@ func (c *Consumer) nextUnread(ctx context.Context, s summary) (next, last uint64
 			next = msg.Sequence
 		}
 	}
-	return next, events.CachedInfo().State.LastSeq, nil
+	return next, last, nil
 }
