@@ -111,16 +111,13 @@ func reach(ctx context.Context, config *conf.Config, opts embedded.Options) (*St
 	}
 }
 
+// dialServing is [stream.DialDir] for a store that need not be fit to open.
 func dialServing(dir datadir.Dir) (jetstream.JetStream, error) {
-	address, err := dir.Address()
-	if err != nil {
-		return nil, err
-	}
 	token, err := dir.Credential(datadir.NATSToken)
 	if err != nil {
 		return nil, err
 	}
-	return stream.Server{URL: "nats://" + address, Options: []nats.Option{nats.Token(token)}}.Connect()
+	return stream.Server{URL: nats.DefaultURL, Options: []nats.Option{nats.Token(token), nats.SetCustomDialer(dir)}}.Connect()
 }
 
 // connect reaches the external server, or starts the embedded one.
