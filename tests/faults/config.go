@@ -54,7 +54,7 @@ consumers:
 		if c.SQL {
 			sink = fmt.Sprintf("sql: {postgres: %q}", w.database.URL())
 		}
-		config += fmt.Sprintf("  %s: {sources: %s, types: %s, mode: %s, retry: {attempts: 1000000, min: 100ms, max: 2s}, %s}\n",
+		config += fmt.Sprintf("  %s: {sources: %s, types: %s, mode: %s, retry: {attempts: 1000000, min: 100ms, max: 4s}, %s}\n",
 			name, list(c.Sources), list(c.Types), mode, sink)
 	}
 	return config

@@ -17,8 +17,13 @@ import (
 	"github.com/bridge/bridge/tests/rig"
 )
 
-// connections is the most requests under way to one bridge.
-const connections = 96
+const (
+	// connections is the most requests under way to one bridge.
+	connections = 128
+	// rest is how long a connection stays unused after a failure, so that an
+	// outage does not spend the machine on refused attempts.
+	rest = 500 * time.Millisecond
+)
 
 // sender is how one of the real senders delivers. Its statuses, attempts and
 // timeout are the real ones. Its waits double, and are compressed: the attempts
@@ -96,21 +101,23 @@ func (s *senders) deliver(ctx context.Context, r request) history.Delivery {
 			return d
 		case <-time.After(wait/2 + rand.N(wait)):
 		case <-s.calm:
-			if answer.AsksForRetry() {
-				time.Sleep(time.Second)
-			}
 		}
 	}
 }
 
-func (s *senders) attempt(ctx context.Context, from sender, r request) history.Answer {
+func (s *senders) attempt(ctx context.Context, from sender, r request) (answer history.Answer) {
 	door := s.doors[rand.N(len(s.doors))]
 	select {
 	case door.slots <- struct{}{}:
-		defer func() { <-door.slots }()
 	case <-ctx.Done():
-		return history.Answer{}
+		return answer
 	}
+	defer func() {
+		if answer.AsksForRetry() {
+			time.Sleep(rest)
+		}
+		<-door.slots
+	}()
 	s.gate.RLock()
 	defer s.gate.RUnlock()
 
@@ -128,7 +135,7 @@ func (s *senders) attempt(ctx context.Context, from sender, r request) history.A
 		post.Header.Set(name, values[0])
 	}
 	if door.client.DoTimeout(post, response, from.timeout) != nil {
-		return history.Answer{}
+		return answer
 	}
 	return history.Answer{Status: response.StatusCode(), Result: unique.Make(gjson.GetBytes(response.Body(), "result").Str).Value()}
 }

@@ -64,6 +64,9 @@ func (w *world) playAll(ctx context.Context, rounds []round, load *workload, r *
 		w.senders.send(ctx, request)
 	}
 	for i, round := range rounds {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
 		for _, f := range round.faults {
 			r.faults[f.name]++
 		}

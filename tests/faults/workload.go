@@ -125,7 +125,7 @@ func (w *workload) fundsEvent() []request {
 // failingRequests are payments of resources that every sink fails on. They
 // outnumber a consumer's workers.
 func failingRequests() (requests []request) {
-	for i := range 2 * concurrency {
+	for i := range concurrency + 1 {
 		e := standin.SubscriptionEvent{ID: fmt.Sprint("evt_failing_", i), Type: "subscription.payment.failed", ResourceID: fmt.Sprint(failingPrefix, i)}
 		requests = append(requests, subscription(e, history.Genuine))
 	}

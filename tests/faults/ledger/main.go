@@ -46,7 +46,7 @@ func run(configFile, databaseURL string) error {
 	defer store.Close()
 	return consumers.Run(ctx, store, consumers.Config{
 		Name: "ledger", Sources: []string{"subscriptions", "funds"}, Mode: consumers.Every,
-		Retry: consumers.Retry{Attempts: 1_000_000, Min: 100 * time.Millisecond, Max: 2 * time.Second},
+		Retry: consumers.Retry{Attempts: 1_000_000, Min: 100 * time.Millisecond, Max: 4 * time.Second},
 		Log:   zerolog.New(os.Stderr).With().Timestamp().Logger(),
 	}, postgres.Inbox(pool, book))
 }
