@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bridge/bridge/stream"
@@ -39,7 +40,7 @@ var allFaults = []fault{
 	{name: "sink failing", inject: (*strike).failSink},
 	{name: "Postgres restarted", inject: func(s *strike) error { return s.database.restart(s.coin(), s.length) }},
 	{name: "disk full", needsDisk: true, inject: (*strike).fillDisk},
-	{name: "power cut", needsDisk: true, inject: func(s *strike) error { return s.cutPower(slices.Concat(s.nodes, s.bridges)...) }},
+	{name: "power cut", needsDisk: true, inject: (*strike).blackOut},
 
 	{name: "node killed", clusterOnly: true, inject: func(s *strike) error { return s.kill(s.anyOf(s.nodes)) }},
 	{name: "node frozen", clusterOnly: true, inject: func(s *strike) error { return s.freeze(s.anyOf(s.nodes)) }},
@@ -99,6 +100,23 @@ func (s *strike) kill(target *service) error {
 func (s *strike) freeze(target *service) error {
 	target.freeze(s.length)
 	return nil
+}
+
+// blackOut cuts all power at the worst moment: while NATS is writing a batch.
+func (s *strike) blackOut() error {
+	ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+	defer cancel()
+	watch, err := s.store.JetStream().Conn().Subscribe(stream.SourceSubjects("*"), func(msg *nats.Msg) {
+		if msg.Header.Get("Nats-Batch-Commit") != "" {
+			cancel()
+		}
+	})
+	if err == nil { // or else NATS is down already
+		defer watch.Unsubscribe() //nolint:errcheck // the connection may be down
+		<-ctx.Done()
+		time.Sleep(between(s.random, 0, 2*time.Millisecond))
+	}
+	return s.cutPower(slices.Concat(s.nodes, s.bridges)...)
 }
 
 // cutPower does not wait for the processes to end, so a sync that is under way
