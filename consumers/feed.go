@@ -38,7 +38,7 @@ func (s *shift) follow(ctx context.Context) error {
 	}
 
 	ctx, stop := context.WithCancelCause(ctx)
-	f := &feed{shift: s}
+	f := &feed{shift: s, gate: s.store.NewGate()}
 	messages, err := durable.Consume(func(msg jetstream.Msg) {
 		if err := f.receive(ctx, msg); err != nil {
 			stop(err)
@@ -81,6 +81,7 @@ func deleteDurable(ctx context.Context, store *stream.Store, name string) error 
 // feed is the deliveries of one durable. The shift's lock guards it.
 type feed struct {
 	*shift
+	gate     *stream.Gate
 	received uint64
 	// full is set while a message waits for the engine to want it.
 	full bool
@@ -89,6 +90,9 @@ type feed struct {
 func (f *feed) receive(ctx context.Context, msg jetstream.Msg) error {
 	meta, err := msg.Metadata()
 	if err != nil {
+		return err
+	}
+	if err := f.gate.Pass(ctx, msg); err != nil {
 		return err
 	}
 	ev, err := admissible(stream.DecodeStored(&jetstream.RawStreamMsg{

@@ -61,6 +61,9 @@ func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*j
 	if span.From > last {
 		return nil
 	}
+	if err := awaitSync(ctx, source); err != nil {
+		return err
+	}
 	consumer, err := source.OrderedConsumer(ctx, span.consumerConfig())
 	if err != nil {
 		return err
