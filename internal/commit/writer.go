@@ -145,6 +145,12 @@ func (w *Writer) recentSlot(id string) (slot *uint32, mark uint32) {
 
 // dispatch starts whatever should be sent now. The caller holds mu.
 func (w *Writer) dispatch() {
+	// While the server hangs, writes are given up faster than batches time out,
+	// and their bodies would pile up here.
+	for len(w.waiting) > 0 && w.waiting[0].ctx.Err() != nil {
+		abandoned := w.take(1)[0]
+		w.finish(abandoned, Ack{}, abandoned.ctx.Err())
+	}
 	for !w.batching && len(w.waiting) > 0 {
 		switch {
 		case len(w.waiting) >= w.opts.breakEven(), w.loaded && len(w.waiting) >= 2:
