@@ -286,3 +286,24 @@ func TestEventsOfOneRequestKeepTheirOrder(t *testing.T) {
 	require.Equal(t, event.Receipt{Outcome: event.Repeated, Offset: 8}, receipts[1100])
 	require.Equal(t, ids(events), ids(collect(t, s.Events(t.Context(), stream.Filter{}))))
 }
+
+func TestKnownEventsInARequestLeaveTheOthersOneBatch(t *testing.T) {
+	t.Parallel()
+	s := streamtest.New(t)
+	var events []event.Event
+	for i := range 50 {
+		events = append(events, sample(fmt.Sprint(i)))
+	}
+	mustAppend(t, s.Store, events[30])
+	receipts, err := s.AppendAll(t.Context(), events)
+	require.NoError(t, err)
+	require.Equal(t, []event.Receipt{
+		{Outcome: event.Stored, Offset: 31}, {Outcome: event.Repeated, Offset: 1}, {Outcome: event.Stored, Offset: 32},
+	}, receipts[29:32])
+
+	stored, err := s.JetStream().Stream(t.Context(), stream.Name)
+	require.NoError(t, err)
+	last, err := stored.GetMsg(t.Context(), 50)
+	require.NoError(t, err)
+	require.Equal(t, "49", last.Header.Get("Nats-Batch-Sequence"))
+}
