@@ -114,10 +114,8 @@ func (s *Server) keep(v *senders.Verdict) (answer, error) {
 		}
 	}
 	switch {
-	case len(receipts) == 0 && len(aside) > 0:
-		return quarantined(aside[0]), nil
 	case len(receipts) == 0:
-		a.result = Received // an empty batch
+		return quarantined(aside[0]), nil
 	case conflicts > 0 && v.OnConflict == senders.Reject:
 		a.status, a.result = http.StatusConflict, Conflict
 	}
