@@ -129,6 +129,7 @@ func TestVerify(t *testing.T) {
 	}
 	require.Regexp(t, "^Valid", s.run(request("hunter2", "not JSON", "Content-Length: 8\r\n\r\nnot JSON\n")...))
 	require.Contains(t, s.run(request("hunter2", "{}", "\r\n{}\n")...), "an editor added")
+	require.Contains(t, s.fail("verify", "--source", "shop", "--request", "request", "--at", "1700000100000"), "milliseconds")
 
 	for _, test := range []struct{ secret, rest, want string }{
 		{"hunter2", "Content-Length: 3\r\n\r\n{}\n", "trailing newline"},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -40,7 +41,9 @@ func (c *verifyCmd) Run(ctx context.Context, env *env) error {
 	}
 	at := time.Now()
 	if c.At != nil {
-		at = time.Unix(*c.At, 0)
+		if at = time.Unix(*c.At, 0); at.Year() > 9999 {
+			return errors.New("--at is in seconds; this looks like milliseconds")
+		}
 	}
 
 	diagnosis, assumed := captured.Diagnose(ctx, source, routing.Sources, at)
