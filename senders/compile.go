@@ -135,6 +135,7 @@ func (c *compiler) template(key string, texts Template) template {
 			switch p.origin {
 			case fromBodyField:
 				c.check(c.json || c.form, key, "a raw body has no fields")
+				c.check(!p.hashed || !c.form, key, "only a field of a JSON body has a hash")
 				pieces[i].slot = c.body.add(splitPath(p.name)).slot
 			case fromItemField:
 				pieces[i].slot = c.item.add(slices.Concat(c.itemPath, splitPath(p.name))).slot

@@ -120,7 +120,7 @@ func TestUnreadableBodiesAreKeptAsMalformed(t *testing.T) {
 	accepted(t, r.send(`{"id":"1","data":{"id":"2","id":"3"}}`))
 	for _, body := range []string{
 		"", "text", "[]", "null", "{}", `{"id":""}`, `{"id":null}`, `{"id":true}`, `{"id":{}}`, `{"id":"1"`, `{"id":"1"}{}`, nested(1001),
-		`{"id":"1","id":"2"}`, `{"id":null,"id":"2"}`, `{"id":"1","ID":"2"}`, `{"id":"1","\u0069d":"2"}`, `{"id":"1","sequence":1,"ſequence":2}`,
+		`{"id":"1","id":"2"}`, `{"id":null,"id":"2"}`, `{"id":"1","\u0069d":"2"}`, `{"id":"1","ID":"2","id":"3"}`,
 	} {
 		require.Equal(t, body, string(quarantined(t, event.Malformed, r.send(body)).Body))
 	}
@@ -136,6 +136,19 @@ func TestConfirmoRotationIsSeenAtOnce(t *testing.T) {
 	refused(t, senders.InvalidSignature, r.check(post(confirmoBody)))
 	require.EqualValues(t, 1, server.fetches.Load(), "known keys and missing signatures need no fetch")
 	accepted(t, r.check(signV1a(server.rotate(), confirmoBody)))
+}
+
+func TestASourceDoesNotWaitForItsNeighboursKeys(t *testing.T) {
+	t.Parallel()
+	down, up := newKeyServer(t), newKeyServer(t)
+	live, sandbox := newRig(t, "confirmo", down.only), newRig(t, "confirmo", up.only, withScope("sandbox", "", "test"))
+	request := signV1a(up.rotate(), confirmoBody)
+	accepted(t, sandbox.check(request))
+
+	both, err := senders.NewEndpoint(live.Source, sandbox.Source)
+	require.NoError(t, err)
+	require.Equal(t, "sandbox", accepted(t, both.Check(t.Context(), request)).Source)
+	require.Zero(t, down.fetches.Load())
 }
 
 func TestConfirmoForgeryIsRefusedOnlyAfterAFreshFetch(t *testing.T) {

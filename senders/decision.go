@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/bridge/bridge/event"
 )
@@ -139,11 +140,14 @@ func (d *decision) admit(ctx context.Context) failure {
 // own key verifies the request. One that names the merchant comes before one
 // that takes any, which never gets the events of the first.
 func (d *decision) findOwner(ctx context.Context, merchant, environment string) (*Source, failure) {
-	p := d.reading.program
 	for _, wanted := range [...]string{merchant, ""} {
+		// Asking another source first could mean waiting for its keys.
+		if d.signer.takes(wanted, environment) {
+			return d.signer, failure{}
+		}
 		claimed := false
 		for _, s := range d.sources {
-			if p.merchant != nil && s.config.Merchant != wanted || p.environment != nil && s.environment != environment {
+			if !s.takes(wanted, environment) {
 				continue
 			}
 			claimed = true
@@ -158,9 +162,13 @@ func (d *decision) findOwner(ctx context.Context, merchant, environment string) 
 	return nil, failure{}
 }
 
+// takes reports whether the source has this scope, as far as its sender states one.
+func (s *Source) takes(merchant, environment string) bool {
+	return (s.program.merchant == nil || s.config.Merchant == merchant) && (s.program.environment == nil || s.environment == environment)
+}
+
 func (d *decision) authenticateAs(ctx context.Context, s *Source) failure {
-	failed, known := d.others[s]
-	if s == d.signer || known {
+	if failed, known := d.others[s]; known {
 		return failed
 	}
 	if d.others == nil {
@@ -171,14 +179,16 @@ func (d *decision) authenticateAs(ctx context.Context, s *Source) failure {
 }
 
 func (d *decision) scopeError(e event.Event) error {
-	scope := "no merchant"
+	var scope []string
 	if e.Merchant != "" {
-		scope = fmt.Sprintf("merchant %.64q", e.Merchant)
+		scope = append(scope, fmt.Sprintf("merchant %.64q", e.Merchant))
+	} else if !d.signer.takes("", d.signer.environment) {
+		scope = append(scope, "no merchant")
 	}
 	if e.Environment != "" {
-		scope += fmt.Sprintf(" in environment %.64q", e.Environment)
+		scope = append(scope, fmt.Sprintf("environment %.64q", e.Environment))
 	}
-	return fmt.Errorf("the event is for %s, and no source at this path has both that scope and the key that signed it", scope)
+	return fmt.Errorf("the event is for %s, and no source at this path has both that scope and the key that signed it", strings.Join(scope, " in "))
 }
 
 // concern makes s the verdict's source, if it has none yet.

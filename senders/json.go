@@ -59,6 +59,7 @@ type document struct {
 	// refuses any repeated key, and a wanted key in another letter case.
 	strict bool
 	values [][]byte // by slot, as written; nil if absent
+	exact  []bool   // by slot: the key was in the wanted letter case
 	items  [][]byte // the elements of the batch
 	keys   int      // seen so far, if strict
 	err    error
@@ -70,6 +71,7 @@ const failed = -1
 func (d *document) scan(data []byte, tree *fieldTree, strict bool) error {
 	d.data, d.strict, d.keys, d.err, d.items = data, strict, 0, nil, d.items[:0]
 	d.values = append(d.values[:0], make([][]byte, tree.count+1)...)
+	d.exact = append(d.exact[:0], make([]bool, tree.count+1)...)
 	if end := d.value(d.space(0), 1, &tree.root); end != failed && d.space(end) != len(data) {
 		d.syntax(end)
 	}
@@ -165,8 +167,9 @@ func (d *document) object(i, depth int, f *field) int {
 }
 
 // member returns the wanted child of f that a key names, if any. Parsers
-// disagree on which of two equal keys wins, and some ignore letter case, so a
-// wanted key may appear only once, in whatever case.
+// disagree on which of two equal keys wins, so a wanted key may appear only
+// once. Another letter case counts only for want of the exact one, as some
+// senders put a merchant's own fields beside theirs.
 func (d *document) member(f *field, quoted []byte, seen map[string]bool) *field {
 	key, _ := unquote(quoted)
 	if d.strict {
@@ -185,12 +188,28 @@ func (d *document) member(f *field, quoted []byte, seen map[string]bool) *field 
 		if !bytes.EqualFold(key, []byte(child.key)) {
 			continue
 		}
-		if d.values[child.slot] != nil || d.strict && string(key) != child.key {
+		exact := string(key) == child.key
+		switch {
+		case exact && d.exact[child.slot], !exact && d.strict:
 			d.fail(fmt.Errorf("the body has the key %q twice, or in another letter case", child.key))
+		case d.values[child.slot] == nil:
+		case exact:
+			d.forget(child)
+		default:
+			return nil
 		}
+		d.exact[child.slot] = exact
 		return child
 	}
 	return nil
+}
+
+// forget drops what was found at and below a field.
+func (d *document) forget(f *field) {
+	d.values[f.slot], d.exact[f.slot] = nil, false
+	for _, child := range f.children {
+		d.forget(child)
+	}
 }
 
 func (d *document) array(i, depth int, f *field) int {

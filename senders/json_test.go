@@ -11,7 +11,7 @@ import (
 )
 
 // agreeWithStandardLibrary checks that a scan accepts what encoding/json does,
-// and finds the value that a consumer's struct would get.
+// and that a strict one finds the value that a consumer's struct would get.
 func agreeWithStandardLibrary(t require.TestingT, data []byte) {
 	var d document
 	if err := d.scan(data, &fieldTree{}, false); bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= maxDepth {
@@ -20,7 +20,7 @@ func agreeWithStandardLibrary(t require.TestingT, data []byte) {
 	var tree fieldTree
 	slot := tree.add([]string{"a", "id"}).slot
 	var consumer struct{ A struct{ ID json.RawMessage } }
-	if d.scan(data, &tree, false) == nil && json.Unmarshal(data, &consumer) == nil {
+	if d.scan(data, &tree, true) == nil && json.Unmarshal(data, &consumer) == nil {
 		require.Equal(t, string(consumer.A.ID), string(d.values[slot]), "%q", data)
 	}
 }
@@ -39,6 +39,24 @@ func TestScanAgreesWithStandardLibrary(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		agreeWithStandardLibrary(t, []byte(`{"a":{`+strings.Join(rapid.SliceOfN(token, 0, 5).Draw(t, "tokens"), "")+"}}"))
 	})
+}
+
+func TestTheExactKeyWins(t *testing.T) {
+	t.Parallel()
+	var tree fieldTree
+	slot := tree.add([]string{"a", "id"}).slot
+	for body, want := range map[string]string{
+		`{"A":{"ID":1}}`:               "1",
+		`{"a":{"ID":1,"id":2,"Id":3}}`: "2",
+		`{"A":{"id":1},"a":{"id":2}}`:  "2",
+		`{"a":{},"A":{"id":1}}`:        "",
+		`{"A":{"id":1},"a":{}}`:        "",
+	} {
+		var d document
+		require.NoError(t, d.scan([]byte(body), &tree, false), body)
+		require.Equal(t, want, string(d.values[slot]), body)
+		require.Error(t, d.scan([]byte(body), &tree, true), body)
+	}
 }
 
 func FuzzScan(f *testing.F) {

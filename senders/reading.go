@@ -61,8 +61,9 @@ func (r *reading) end() {
 	clear(r.element.values)
 	clear(r.entries[:cap(r.entries)])
 	*r = reading{
-		document: document{values: r.document.values}, element: document{values: r.element.values},
-		scratch: r.scratch, signed: r.signed, decoded: r.decoded, entries: r.entries, signatures: r.signatures,
+		document: document{values: r.document.values, exact: r.document.exact},
+		element:  document{values: r.element.values, exact: r.element.exact},
+		scratch:  r.scratch, signed: r.signed, decoded: r.decoded, entries: r.entries, signatures: r.signatures,
 	}
 	readings.Put(r)
 }
@@ -81,12 +82,17 @@ func looksLikeJSON(body []byte) bool {
 	return len(body) > 0 && (body[0] == '{' || body[0] == '[')
 }
 
+// parseForm takes a semicolon for text, as forms do and net/url does not.
+func parseForm(text string) (url.Values, error) {
+	return url.ParseQuery(strings.ReplaceAll(text, ";", "%3B"))
+}
+
 func (r *reading) parseBody(body []byte) error {
 	if !r.json && !r.form {
 		return nil
 	}
 	if r.form && (!r.json || !looksLikeJSON(body)) {
-		fields, err := url.ParseQuery(string(body))
+		fields, err := parseForm(string(body))
 		if err != nil || !bytes.Contains(body, []byte("=")) {
 			return fmt.Errorf("the body is not valid %s", strings.Join(r.Format, " or "))
 		}
@@ -134,7 +140,7 @@ func (r *reading) appendPiece(dst []byte, p piece) []byte {
 			return append(dst, strings.TrimSpace(values[0])...)
 		}
 	case fromQuery:
-		query, _ := url.ParseQuery(r.request.Query)
+		query, _ := parseForm(r.request.Query)
 		return append(dst, query.Get(p.name)...)
 	case fromBodyField:
 		if r.parse() == nil {
@@ -180,6 +186,8 @@ func (r *reading) appendJSON(dst, value []byte, p piece) []byte {
 	switch {
 	case len(value) == 0 || value[0] == 'n':
 		return dst
+	case p.hashed:
+		return appendHash(dst, value)
 	case value[0] == '{' || value[0] == '[':
 		r.composite = true
 		return dst

@@ -50,6 +50,17 @@ func TestWiseTestNotificationIsNotStored(t *testing.T) {
 	require.Empty(t, verdict.Quarantine)
 }
 
+func TestWiseCreditIsOneEventWheneverItIsSent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "wise")
+	const credit = `{"data":{"resource":{"type":"balance-account","id":1},"amount":5,"post_transaction_balance_amount":10},` +
+		`"event_type":"balances#credit","sent_at":"2024-01-01T00:00:00Z"}`
+	id := accepted(t, r.send(credit)).ID
+	require.Equal(t, id, accepted(t, r.send(edit(credit, "T00", "T01"))).ID)
+	require.NotEqual(t, id, accepted(t, r.send(edit(credit, ":10}", ":15}"))).ID)
+	require.NotEqual(t, id, accepted(t, r.send(edit(credit, "#credit", "#update"))).ID)
+}
+
 func TestFormBodies(t *testing.T) {
 	t.Parallel()
 	const command = "team_id=T1&command=%2Frefund&channel_id=C1"
@@ -77,6 +88,7 @@ func TestTwilioSignsThePublicURL(t *testing.T) {
 	verdict := check(publicURL+"?x=1"+"A1A2B+ ", "x=1", "B=%2B+&A=2&A=1&A=2")
 	accepted(t, verdict)
 	require.Equal(t, "<Response/>", string(verdict.Ack.Body))
+	accepted(t, check(publicURL+"Aa;b", "", "A=a;b"))
 	accepted(t, check(edit(publicURL, ".com", ".com:443")+"A1", "", "A=1"))
 	refused(t, senders.InvalidSignature, check(publicURL+"?x=1"+"A1", "x=2", "A=1"))
 	refused(t, senders.InvalidSignature, check(edit(publicURL, "shop.", "proxy.")+"A1", "", "A=1"))
@@ -86,6 +98,9 @@ func TestTwilioSignsThePublicURL(t *testing.T) {
 	accepted(t, r.send(`{"a":1}`))
 	refused(t, senders.InvalidSignature, check(publicURL+"?"+query, query, `{"a":2}`))
 	refused(t, senders.InvalidSignature, check(publicURL, "", `{"a":2}`))
+
+	r = newRig(t, "twilio", withSecrets("token"), func(c *senders.Config) { c.PublicURL = edit(publicURL, "//", "//user:password@") })
+	accepted(t, check(publicURL+"A1", "", "A=1"))
 }
 
 func TestSendGridBatch(t *testing.T) {
@@ -107,6 +122,12 @@ func TestSendGridBatch(t *testing.T) {
 	require.Len(t, verdict.Quarantine, 1)
 	require.Equal(t, mixed, string(verdict.Quarantine[0].Body))
 	quarantined(t, event.Malformed, r.send(items[0]))
+}
+
+func TestSendGridCustomArgumentsMayResembleItsFields(t *testing.T) {
+	t.Parallel()
+	e := accepted(t, newRig(t, "sendgrid").send(`[{"Event":"Gala","event":"open","sg_event_id":"a","timestamp":1,"Timestamp":"noon"}]`))
+	require.Equal(t, "open", e.Type)
 }
 
 // adyenItem signs an item with the key "key", whose hex is 6b6579.
@@ -175,20 +196,32 @@ func TestGitLabToken(t *testing.T) {
 	refused(t, senders.InvalidSignature, r.check(post(`{}`, "X-Gitlab-Token", "")))
 }
 
-func TestShopifyEventIsOnePerTopic(t *testing.T) {
+func TestShopifyActionIsOneEventPerTopicAndObject(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "shopify")
-	key := func(topic, delivery string) string {
-		return accepted(t, r.send(`{}`, "X-Shopify-Topic", topic, "X-Shopify-Event-Id", "e1", "X-Shopify-Webhook-Id", delivery)).Key()
+	key := func(body, topic, delivery string) string {
+		return accepted(t, r.send(body, "X-Shopify-Topic", topic, "X-Shopify-Event-Id", "e1", "X-Shopify-Webhook-Id", delivery)).Key()
 	}
-	require.Equal(t, key("orders/paid", "1"), key("orders/paid", "2"))
-	require.NotEqual(t, key("orders/paid", "1"), key("orders/updated", "3"))
+	for _, body := range []string{`{}`, `{"id":1}`, `{"admin_graphql_api_id":"gid://shopify/Order/1"}`} {
+		require.Equal(t, key(body, "orders/paid", "1"), key(body, "orders/paid", "2"))
+		require.NotEqual(t, key(body, "orders/paid", "1"), key(body, "orders/updated", "3"))
+		if other := strings.Replace(body, "1", "2", 1); other != body {
+			require.NotEqual(t, key(body, "orders/paid", "1"), key(other, "orders/paid", "4"))
+		}
+	}
 }
 
 func TestBodyHashAsIDDefeatsAReplayUnderANewHeader(t *testing.T) {
 	t.Parallel()
 	r := rigFor(t, describe(t, `{extends: github, id: "{body_sha256}"}`))
 	require.Equal(t, accepted(t, r.send(`{}`, "X-GitHub-Delivery", "1")).ID, accepted(t, r.send(`{}`, "X-GitHub-Delivery", "2")).ID)
+}
+
+func TestWrongScopeNamesWhatDiffers(t *testing.T) {
+	t.Parallel()
+	const body = `{"id":"evt_1","livemode":false}`
+	require.Contains(t, newRig(t, "stripe").send(body).Detail, `is for environment "test",`)
+	require.Contains(t, newRig(t, "stripe", withScope("main", "acct_1", "test")).send(body).Detail, `is for no merchant in environment "test",`)
 }
 
 func TestStripeThinEvent(t *testing.T) {

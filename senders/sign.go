@@ -158,7 +158,7 @@ func (d *draft) put(at place, item int, value string) {
 
 func (d *draft) putField(path, value string) {
 	if d.form && (!d.json || len(d.Body) > 0 && !looksLikeJSON(d.Body)) {
-		fields, err := url.ParseQuery(string(d.Body))
+		fields, err := parseForm(string(d.Body))
 		fields.Set(path, value)
 		d.Body, d.err = []byte(fields.Encode()), cmp.Or(d.err, err)
 		return

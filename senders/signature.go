@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -99,7 +98,7 @@ func (r *reading) assemble(s *scheme, pieces []piece) (crypto.Message, error) {
 			bodyAt = start
 		case p.origin == sortedForm && stated != "":
 		case p.origin == sortedForm:
-			fields, err := url.ParseQuery(string(r.request.Body))
+			fields, err := parseForm(string(r.request.Body))
 			if err != nil || looksLikeJSON(r.request.Body) {
 				return crypto.Message{}, errors.New("the body is not a form, and no signed hash covers it")
 			}

@@ -138,6 +138,12 @@ func (s *Source) loadURL() error {
 		host += map[string]string{"https": ":443", "http": ":80"}[u.Scheme]
 	}
 	s.urls = []string{written, strings.Replace(written, u.Host, host, 1)}
+	if u.User != nil { // Twilio leaves a user and password out of what it signs.
+		for _, address := range s.urls[:2] {
+			_, rest, _ := strings.Cut(address, "@")
+			s.urls = append(s.urls, u.Scheme+"://"+rest)
+		}
+	}
 	return nil
 }
 

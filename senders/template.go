@@ -39,6 +39,7 @@ type piece struct {
 	origin   origin
 	name     string // the text, header, parameter or path
 	slot     int    // of a JSON field
+	hashed   bool   // the value is the hash of the JSON field as it is written
 	optional bool   // an absent value is empty text
 	written  string // the placeholder without braces, for messages
 }
@@ -104,6 +105,9 @@ func parsePlaceholder(text string) (piece, error) {
 	p.origin = bareOrigins[p.written]
 	if kind, name, _ := strings.Cut(p.written, "."); name != "" {
 		p.origin, p.name = namedOrigins[kind], name
+		if bareOrigins[kind] == bodyHash {
+			p.origin, p.hashed = fromBodyField, true
+		}
 	}
 	switch p.origin {
 	case literal:

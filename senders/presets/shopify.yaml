@@ -10,10 +10,13 @@ signature:
   encoding: base64
   signs: "{body}"
 merchant: {from: ["{header.X-Shopify-Shop-Domain}", "{header.Shopify-Shop-Domain}"]}
-# With the topic, so that one action which fires several topics loses none.
+# The event id names the shop's action, which may fire several topics and
+# change several objects.
 id:
+  - "{header.X-Shopify-Topic}:{header.X-Shopify-Event-Id}:{body.admin_graphql_api_id}"
+  - "{header.X-Shopify-Topic}:{header.X-Shopify-Event-Id}:{body.id}"
   - "{header.X-Shopify-Topic}:{header.X-Shopify-Event-Id}"
-  - "{header.Shopify-Topic}:{header.Shopify-Action?}:{header.Shopify-Event-Id}"
+  - "{header.Shopify-Topic}:{header.Shopify-Action?}:{header.Shopify-Event-Id}:{header.Shopify-Resource-Id?}"
   - "{header.X-Shopify-Webhook-Id}"
   - "{header.Shopify-Webhook-Id}"
   - "{header.X-Shopify-Topic?}:{body_sha256}"

@@ -15,14 +15,10 @@ secret_path: true
 handshake:
   when: {"{header.X-Test-Notification}": "true"}
 merchant: {from: "{body.data.resource.profile_id}"}
+# The same change is one event, even if a retry has another sent_at.
+id: ["{body.event_type}:{body_sha256.data}", "{body_sha256}"]
 type: "{body.event_type}"
 resource: {type: "{body.data.resource.type}", id: "{body.data.resource.id}"}
-cases:
-  # The same change is one event, even if a retry has another sent_at.
-  - types: "transfers#state-change"
-    id:
-      - "{body.data.resource.id}/{body.data.previous_state?}/{body.data.current_state}/{body.data.occurred_at}"
-      - "{body_sha256}"
 occurred_at: {from: "{body.data.occurred_at}", unit: rfc3339}
 on_conflict: ignore
 retries: {statuses: all, for: 336h}
