@@ -43,10 +43,9 @@ func (s *Sender) UnmarshalYAML(unmarshal func(any) error) error {
 // checkSenders resolves the user's senders in the order of the file, so that
 // each may extend those above it.
 func (c *Config) checkSenders() {
-	line := func(name string) int { return c.doc.line([]string{"senders", name}) }
 	written := c.Senders
 	c.Senders = map[string]Sender{}
-	for _, name := range slices.SortedFunc(maps.Keys(written), func(a, b string) int { return line(a) - line(b) }) {
+	for _, name := range c.doc.inOrder("senders", maps.Keys(written)) {
 		sender := written[name]
 		if description, valid := c.describe(sender, []string{"senders", name}); valid {
 			sender.resolved = &description

@@ -82,3 +82,12 @@ func TestSenderErrorsNameTheLine(t *testing.T) {
 		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }
+
+func TestNamesOnOneLineKeepTheirOrder(t *testing.T) {
+	c, err := conf.Load(write(t, `
+senders: {d: stripe, a: d, e: a, b: e, c: b}
+sources: {z: {sender: c, secrets: s}, y: {sender: d, secrets: s}}
+`))
+	require.NoError(t, err)
+	require.Equal(t, []string{"z", "y"}, c.SourceNames())
+}

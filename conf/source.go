@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -67,10 +68,14 @@ type Source struct {
 var validName = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
 
 // SourceNames returns the names of the sources in the order of the file.
-func (c *Config) SourceNames() []string {
-	return slices.SortedFunc(maps.Keys(c.Sources), func(a, b string) int {
-		return cmp.Or(c.doc.line([]string{"sources", a})-c.doc.line([]string{"sources", b}), strings.Compare(a, b))
-	})
+func (c *Config) SourceNames() []string { return c.doc.inOrder("sources", maps.Keys(c.Sources)) }
+
+// inOrder sorts the names in a section as the file has them.
+func (d *document) inOrder(section string, names iter.Seq[string]) []string {
+	position := func(name string) int {
+		return slices.IndexFunc(d.entries, func(e entry) bool { return slices.Equal(e.key, []string{section, name}) })
+	}
+	return slices.SortedFunc(names, func(a, b string) int { return cmp.Or(position(a)-position(b), strings.Compare(a, b)) })
 }
 
 func (c *Config) checkSources() {
