@@ -106,3 +106,10 @@ func TestSessionExpires(t *testing.T) {
 		require.Equal(t, want, c.signedIn(r))
 	}
 }
+
+func BenchmarkObserve(b *testing.B) {
+	c, report := New(Options{}), ingress.Report{Source: "funds", Status: 200, Result: ingress.Received, Arrived: time.Now()}
+	for b.Loop() {
+		c.Observe(report)
+	}
+}

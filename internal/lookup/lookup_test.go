@@ -23,7 +23,7 @@ func sample(prefix string, offset int) event.Event {
 	e := event.Event{
 		Source: []string{"funds", "plans"}[offset%2], ID: fmt.Sprint(prefix, offset), Type: fmt.Sprint("payment.", offset%7),
 		ResourceType: "order", ResourceID: fmt.Sprint(offset % 1000), Offset: uint64(offset),
-		ReceivedAt: epoch.Add(time.Duration(offset) * 100 * time.Millisecond),
+		ReceivedAt: epoch.Add(time.Duration(offset) * 100 * time.Microsecond),
 	}
 	switch offset % 500 {
 	case 1:
@@ -137,7 +137,9 @@ func TestNeitherIndexingNorLookUpReadsTheEventsBack(t *testing.T) {
 	require.Less(t, received(store, func() {
 		require.NoError(t, NewIndexer(store).Update(t.Context()))
 		require.Equal(t, []uint64{77}, offsets(t, Events(t.Context(), store, Query{Text: "evt77"})))
-	}), uint64(50))
+		moment := stream.Filter{Since: sample("", 77).ReceivedAt, Until: sample("", 78).ReceivedAt}
+		require.Equal(t, []uint64{77}, offsets(t, Events(t.Context(), store, Query{Filter: moment, NewestFirst: true})))
+	}), uint64(100))
 }
 
 func TestIndexFollowsTheStream(t *testing.T) {
@@ -191,4 +193,12 @@ func FuzzDecodeSegment(f *testing.F) {
 			require.LessOrEqual(t, len(s.candidates(Query{}, 1, segmentSize)), segmentSize)
 		}
 	})
+}
+
+func BenchmarkNote(b *testing.B) {
+	x, events, receipts := NewIndexer(nil), []event.Event{sample("evt", 10)}, []event.Receipt{{Outcome: event.Stored}}
+	for b.Loop() {
+		receipts[0].Offset++
+		x.Note(events, receipts)
+	}
 }

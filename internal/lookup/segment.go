@@ -10,7 +10,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/stream"
@@ -37,13 +36,13 @@ type segment struct {
 type kind struct{ source, eventType, resourceType string }
 
 // Where a row has its fields: the hashes of the event's id and resource id, the
-// second in which it was received, and the code of its kind.
+// microsecond in which it was received, and the code of its kind.
 const (
 	idAt       = 0
 	resourceAt = 4
 	receivedAt = 8
-	kindAt     = 12
-	rowSize    = 13
+	kindAt     = 16
+	rowSize    = 17
 )
 
 // The codes of kinds. Code firstKind+i stands for kinds[i].
@@ -63,8 +62,6 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 func hash(text string) uint32 { return crc32.Checksum([]byte(text), castagnoli) }
 
-func second(t time.Time) uint32 { return uint32(min(max(t.Unix(), 0), math.MaxUint32)) }
-
 // add describes e, and reports whether its slot was empty.
 func (s *segment) add(e event.Event) bool {
 	end := (slotOf(e.Offset) + 1) * rowSize
@@ -73,7 +70,7 @@ func (s *segment) add(e event.Event) bool {
 	wasEmpty := row[kindAt] == noEvent
 	binary.LittleEndian.PutUint32(row[idAt:], hash(e.ID))
 	binary.LittleEndian.PutUint32(row[resourceAt:], hash(resource.ID))
-	binary.LittleEndian.PutUint32(row[receivedAt:], second(e.ReceivedAt))
+	binary.LittleEndian.PutUint64(row[receivedAt:], uint64(e.ReceivedAt.UnixMicro()))
 	row[kindAt] = s.code(kind{e.Source, e.Type, resource.Type})
 	return wasEmpty
 }
@@ -97,9 +94,9 @@ func (s *segment) candidates(q Query, from, to uint64) (offsets []uint64) {
 		wanted[firstKind+i] = byKind.Match(event.Event{Source: k.source, Type: k.eventType, ResourceType: k.resourceType, ResourceID: "any"})
 	}
 	wantedID, wantedResource, text, textOffset := hash(q.ID), hash(q.ResourceID), hash(q.Text), q.textOffset()
-	since, until := second(q.Since), uint32(math.MaxUint32)
+	since, until := q.Since.UnixMicro(), int64(math.MaxInt64)
 	if !q.Until.IsZero() {
-		until = second(q.Until)
+		until = q.Until.UnixMicro()
 	}
 	for offset := from; offset <= to; offset++ {
 		start := slotOf(offset) * rowSize
@@ -109,7 +106,7 @@ func (s *segment) candidates(q Query, from, to uint64) (offsets []uint64) {
 		}
 		row := s.rows[start : start+rowSize]
 		id, resource := binary.LittleEndian.Uint32(row[idAt:]), binary.LittleEndian.Uint32(row[resourceAt:])
-		received := binary.LittleEndian.Uint32(row[receivedAt:])
+		received := int64(binary.LittleEndian.Uint64(row[receivedAt:]))
 		if (q.ID == "" || id == wantedID) && (q.ResourceID == "" || resource == wantedResource) &&
 			(q.Text == "" || id == text || resource == text || offset == textOffset) &&
 			since <= received && received <= until && wanted[row[kindAt]] {

@@ -144,7 +144,7 @@ func (s *filledStore) serveIndexed(ctx context.Context) (served, error) {
 	return served{receiver, store, s.sender.name}, err
 }
 
-// consumeAll runs a consumer that gives up one event in 30,000, and returns once
+// consumeAll runs a consumer that gives up 33 events, evenly spread, and returns once
 // it has caught up.
 func (s served) consumeAll(ctx context.Context, name string) (remove func() error, err error) {
 	running, stop := context.WithCancel(ctx)
@@ -152,7 +152,7 @@ func (s served) consumeAll(ctx context.Context, name string) (remove func() erro
 	go func() {
 		config := consumers.Config{Name: name, Sources: []string{s.source}, Concurrency: 128}
 		ended <- consumers.Run(running, s.store, config, func(_ context.Context, d *consumers.Delivery) error {
-			if d.Offset%30_000 == 0 {
+			if d.Offset%(largeStore/33) == 0 {
 				return consumers.Permanent(errors.New("given up"))
 			}
 			return nil
