@@ -47,7 +47,7 @@ func TestPagesTellTheStory(t *testing.T) {
 	s := newStory(t)
 
 	s.shows("/", "Events stored 9", "KiB no limit set", "Dead letters 3", "In quarantine 3",
-		"funds received 4 duplicate 1 quarantined 1 refused 3", "subscriptions received 5 duplicate 0")
+		"funds received 4 duplicate 1 quarantined 3 refused 1", "subscriptions received 5 duplicate 0")
 	require.Regexp(t, `ledger every · funds, subscriptions running 1 \d+ s 1 3 5`, s.get("/").text())
 	s.shows("/?period=24+h", "24 h ago", "funds received 4")
 

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"net/http"
 	"sync"
 	"time"
 
@@ -60,18 +59,28 @@ type traffic struct {
 	bySource map[string]*[len(periods)]ring
 }
 
-func (t *traffic) count(report ingress.Report) {
-	var class series
-	switch {
-	case report.Source == "" || report.Result == ingress.Handshake:
-		return
-	case report.Status >= http.StatusBadRequest:
-		class = refused
-	case report.Result == ingress.Duplicate:
-		class = duplicate
-	case report.Result == ingress.Quarantined:
-		class = quarantined
+// classify goes by what was kept of a request, whatever the sender was told.
+func classify(report ingress.Report) series {
+	switch report.Result {
+	case ingress.Received:
+		return received
+	case ingress.Duplicate:
+		if report.Reason == "" { // otherwise a conflict that was recorded
+			return duplicate
+		}
+		return quarantined
+	case ingress.Quarantined, ingress.Conflict, ingress.WrongScope, ingress.Malformed:
+		return quarantined
+	default:
+		return refused
 	}
+}
+
+func (t *traffic) count(report ingress.Report) {
+	if report.Source == "" || report.Result == ingress.Handshake {
+		return
+	}
+	class := classify(report)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	rings := t.bySource[report.Source]
