@@ -68,7 +68,7 @@ func (b *batcher) apply(ctx context.Context, d *consumers.Delivery) error {
 	}
 	// This is safe even if the shared transaction committed or still runs: the
 	// event is then recorded, or its resource is locked.
-	return applyAlone(ctx, b.pool, d, func(_ *pgx.Conn, d *consumers.Delivery) ([]Statement, error) { return b.handle(d) })
+	return applyAlone(ctx, b.pool, d, func(_ pgx.Tx, d *consumers.Delivery) ([]Statement, error) { return b.handle(d) })
 }
 
 // share reports whether a shared transaction settled the event.
@@ -141,7 +141,7 @@ func (b *batcher) commit(group []*member) []bool {
 	if err != nil {
 		return nil
 	}
-	tx := transaction{conn}
+	tx := transaction{conn: conn}
 	defer tx.close(ctx)
 
 	records := make([]inbox.Record, len(group))

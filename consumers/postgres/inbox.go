@@ -11,7 +11,6 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
@@ -30,27 +29,22 @@ type Handler func(ctx context.Context, tx pgx.Tx, d *consumers.Delivery) error
 // that already took effect. The table bridge_inbox is created with the first event.
 func Inbox(pool *pgxpool.Pool, handle Handler) consumers.Handler {
 	return withTables(pool, []tables{inboxTables}, func(ctx context.Context, d *consumers.Delivery) error {
-		return applyAlone(ctx, pool, d, func(conn *pgx.Conn, d *consumers.Delivery) ([]Statement, error) {
-			// The transaction is open already. pgx makes a Tx only by running a query.
-			tx, err := conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
-			if err != nil {
-				return nil, fmt.Errorf("begin: %w", err)
-			}
-			return nil, handle(ctx, handlerTx{tx}, d)
+		return applyAlone(ctx, pool, d, func(tx pgx.Tx, d *consumers.Delivery) ([]Statement, error) {
+			return nil, handle(ctx, tx, d)
 		})
 	})
 }
 
 // applyAlone runs one event in a transaction of its own. effect may write
-// through the connection, or return statements that travel with the commit.
+// through the transaction, or return statements that travel with the commit.
 func applyAlone(ctx context.Context, pool *pgxpool.Pool, d *consumers.Delivery,
-	effect func(*pgx.Conn, *consumers.Delivery) ([]Statement, error),
+	effect func(pgx.Tx, *consumers.Delivery) ([]Statement, error),
 ) error {
 	conn, err := pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
-	tx := transaction{conn}
+	tx := transaction{conn: conn}
 	defer tx.close(ctx)
 
 	records := []inbox.Record{inbox.RecordOf(d)}
@@ -64,7 +58,7 @@ func applyAlone(ctx context.Context, pool *pgxpool.Pool, d *consumers.Delivery,
 	if d = inbox.Admit(d, claims[0].History); d == nil {
 		return nil
 	}
-	writes, err := effect(conn.Conn(), d)
+	writes, err := effect(tx.handed, d)
 	if err != nil {
 		return err
 	}
