@@ -2,7 +2,6 @@ package consumers
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"github.com/bridge/bridge/event"
@@ -39,14 +38,6 @@ type Delivery struct {
 
 	checkpoint []byte
 	save       func(context.Context, []byte) error
-}
-
-// Decode reads the event's JSON body into v.
-func (d *Delivery) Decode(v any) error {
-	if err := json.Unmarshal(d.Body, v); err != nil {
-		return fmt.Errorf("decode event body: %w", err)
-	}
-	return nil
 }
 
 // MaxCheckpoint is the most bytes that a checkpoint may have.

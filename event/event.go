@@ -77,13 +77,10 @@ func (e Event) Resource() Resource {
 	return Resource{Source: e.Source, Type: e.ResourceType, ID: e.ResourceID}
 }
 
-// Decode reads a JSON body into a new T.
-//
-//	payment, err := event.Decode[Payment](e)
-func Decode[T any](e Event) (T, error) {
-	var value T
-	if err := json.Unmarshal(e.Body, &value); err != nil {
-		return value, fmt.Errorf("decode event body: %w", err)
+// Decode reads the event's JSON body into v.
+func (e Event) Decode(v any) error {
+	if err := json.Unmarshal(e.Body, v); err != nil {
+		return fmt.Errorf("decode event body: %w", err)
 	}
-	return value, nil
+	return nil
 }

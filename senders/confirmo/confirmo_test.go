@@ -12,10 +12,11 @@ import (
 
 func TestEnvelopeKeepsEveryDigit(t *testing.T) {
 	for _, amount := range []string{`0.100000000000000001`, `"0.100000000000000001"`} {
-		got, err := event.Decode[confirmo.Envelope[confirmo.Payment]](event.Event{Body: []byte(`{
+		var got confirmo.Envelope[confirmo.Payment]
+		err := event.Event{Body: []byte(`{
 			"id": "evt_1", "type": "subscription.payment.succeeded", "timestamp": "2026-03-01T09:30:00Z",
 			"sequence": 9007199254740993, "resourceType": "subscription", "resourceId": "sub_1",
-			"data": {"id": "pay_1", "cycleNumber": 2, "amount": ` + amount + `}}`)})
+			"data": {"id": "pay_1", "cycleNumber": 2, "amount": ` + amount + `}}`)}.Decode(&got)
 		require.NoError(t, err)
 		require.Equal(t, confirmo.Envelope[confirmo.Payment]{
 			ID: "evt_1", Type: confirmo.PaymentSucceeded, Timestamp: time.Date(2026, 3, 1, 9, 30, 0, 0, time.UTC),
@@ -26,8 +27,9 @@ func TestEnvelopeKeepsEveryDigit(t *testing.T) {
 }
 
 func TestSubscriptionWithoutNextPayment(t *testing.T) {
-	got, err := event.Decode[confirmo.Envelope[confirmo.Subscription]](event.Event{Body: []byte(
-		`{"data": {"id": "sub_1", "amount": 9.90, "cycleNumber": 3, "nextPaymentDate": null, "endsAt": 1800000000}}`)})
+	var got confirmo.Envelope[confirmo.Subscription]
+	err := event.Event{Body: []byte(
+		`{"data": {"id": "sub_1", "amount": 9.90, "cycleNumber": 3, "nextPaymentDate": null, "endsAt": 1800000000}}`)}.Decode(&got)
 	require.NoError(t, err)
 	require.Equal(t, confirmo.Subscription{ID: "sub_1", Amount: "9.90", CycleNumber: 3, EndsAt: 1800000000}, got.Data)
 }

@@ -17,11 +17,12 @@ const party = `"environment": "SIMULATED", "agentCode": "SHOP", "agentUserId": "
 var wantParty = sixmm.Party{Environment: sixmm.Simulated, AgentID: "16", AgentCode: "SHOP", AgentUserID: "u1", PlatformUserID: "77"}
 
 func TestTransferKeepsEveryDigit(t *testing.T) {
-	got, err := event.Decode[sixmm.Transfer](event.Event{Body: []byte(`{"agentId": 16, ` + party + `,
+	var got sixmm.Transfer
+	err := event.Event{Body: []byte(`{"agentId": 16, ` + party + `,
 		"event": "transfer.completed", "orderType": "transfer", "orderId": 1152921506151679043, "orderNo": "o1",
 		"targetStatus": "FAILED", "currency": "USDT", "amount": "92233720368.54775807", "direction": "OUT",
 		"transferMode": "FIXED_AMOUNT", "rejectCode": 7, "rejectMessage": "no", "failReason": "margin",
-		"completedAt": "2026-03-01T09:30:00Z", "ts": 1772357400}`)})
+		"completedAt": "2026-03-01T09:30:00Z", "ts": 1772357400}`)}.Decode(&got)
 	require.NoError(t, err)
 	require.Equal(t, sixmm.Transfer{
 		Event: sixmm.TransferCompleted, Party: wantParty, OrderType: "transfer", OrderID: "1152921506151679043", OrderNo: "o1",
@@ -32,11 +33,12 @@ func TestTransferKeepsEveryDigit(t *testing.T) {
 }
 
 func TestWarningQuotesItsIDs(t *testing.T) {
-	got, err := event.Decode[sixmm.Warning](event.Event{Body: []byte(`{"agentId": "16", ` + party + `,
+	var got sixmm.Warning
+	err := event.Event{Body: []byte(`{"agentId": "16", ` + party + `,
 		"event": "liquidation.warning", "notificationId": "9007199254740993", "eventType": "UPGRADE", "severity": "HIGH",
 		"occurredAt": 1772357400123, "object": {"type": "ISOLATED", "symbol": "BTCUSDT", "side": "LONG", "positionId": "5"},
 		"episode": "2", "stateVersion": "4", "configVersion": "1",
-		"riskRatio": "0.51000000", "minLargePositionValue": "0.25", "liquidationHighRiskThreshold": "0.5"}`)})
+		"riskRatio": "0.51000000", "minLargePositionValue": "0.25", "liquidationHighRiskThreshold": "0.5"}`)}.Decode(&got)
 	require.NoError(t, err)
 	require.Equal(t, sixmm.Warning{
 		Event: sixmm.LiquidationWarning, Party: wantParty, NotificationID: "9007199254740993", EventType: sixmm.Upgrade, Severity: "HIGH",
