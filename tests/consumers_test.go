@@ -236,7 +236,7 @@ func TestNodeReadsTheStream(t *testing.T) {
 	require.Equal(t, fmt.Sprintf("1 %s %s %s\n", e.ID, e.Type, body), line)
 }
 
-func TestConsumerGuideQuotesTestedCode(t *testing.T) {
+func TestConsumerGuidesQuoteCompiledCode(t *testing.T) {
 	unindented := func(files ...string) (text string) {
 		for _, file := range files {
 			data, err := os.ReadFile(filepath.Join("..", file))
@@ -245,10 +245,14 @@ func TestConsumerGuideQuotesTestedCode(t *testing.T) {
 		}
 		return text
 	}
-	code := unindented("consumers/example_test.go", "bridgetest/consume_test.go", "examples/node/read.mjs")
-	blocks := regexp.MustCompile("(?s)```(?:go|js)\n(.*?)```").FindAllStringSubmatch(unindented("docs/consumers.md"), -1)
-	require.NotEmpty(t, blocks)
-	for _, block := range blocks {
-		require.Contains(t, code, block[1])
+	for page, sources := range map[string][]string{
+		"docs/consumers.md": {"consumers/example_test.go", "bridgetest/consume_test.go", "examples/node/read.mjs"},
+		"docs/sql.md":       {"consumers/postgres/example_test.go"},
+	} {
+		blocks := regexp.MustCompile("(?s)```(?:go|js)\n(.*?)```").FindAllStringSubmatch(unindented(page), -1)
+		require.NotEmpty(t, blocks, page)
+		for _, block := range blocks {
+			require.Contains(t, unindented(sources...), block[1], page)
+		}
 	}
 }
