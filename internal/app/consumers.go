@@ -26,6 +26,7 @@ type runningConsumer struct {
 
 func (a *App) startConsumers(ctx context.Context) error {
 	a.consumers = map[string]runningConsumer{}
+	a.rush.coresBusy = coresBusy
 	a.observers = append(a.observers, a.rush.observe)
 	a.onClose(func() { a.stopConsumers(func(string) bool { return true }) })
 	return a.applyConsumers(ctx, a.Config())

@@ -14,9 +14,10 @@ import (
 	"github.com/bridge/bridge/ingress"
 )
 
-func TestSinksGiveWayOnlyWhileSendersQueue(t *testing.T) {
+func TestSinksGiveWayOnlyWhileSendersQueueForTheCores(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var r rush
+		percent := 100.0
+		r := rush{coresBusy: func() float64 { return percent }}
 		handle := r.giveWay(func(context.Context, *consumers.Delivery) error { return nil })
 		delayAfter := func(status, inProgress int) time.Duration {
 			for range 50 {
@@ -35,5 +36,7 @@ func TestSinksGiveWayOnlyWhileSendersQueue(t *testing.T) {
 		require.Zero(t, delayAfter(http.StatusUnauthorized, 2*limit))
 		require.Equal(t, rushDelay, delayAfter(http.StatusOK, 2*limit))
 		require.Zero(t, delayAfter(http.StatusOK, 0))
+		percent = 30
+		require.Zero(t, delayAfter(http.StatusOK, 2*limit), "they wait for something else")
 	})
 }
