@@ -36,6 +36,12 @@ func (e *engine) begin(l *lane, ev *event.Event, now time.Time) *Delivery {
 		e.skip(l)
 		return nil
 	}
+	// A replay goes back and then forward again. One of its dead letters, retried
+	// later, would only go back. The event keeps its first fate.
+	if t.order != t.replay && verdict == ordering.Stale {
+		e.skip(l)
+		return nil
+	}
 
 	d := &Delivery{
 		Event: *ev, Consumer: e.config.Name, Mode: e.Mode,
@@ -138,7 +144,8 @@ func (e *engine) fail(l *lane, err error, now time.Time) (dead bool) {
 	t := l.Head()
 	p := t.past()
 	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
-		p.due = now.Add(snooze.Delay)
+		p.asked = now.Add(snooze.Delay)
+		p.due = p.asked
 		e.remember(l, p)
 		e.rest(l)
 		return false
@@ -152,11 +159,11 @@ func (e *engine) fail(l *lane, err error, now time.Time) (dead bool) {
 		e.bury(l, p, now)
 		return true
 	}
-	wait := e.config.Retry.wait(p.failures)
-	if asked, ok := errors.AsType[*RetryAfterError](err); ok {
-		wait = max(wait, asked.Delay)
+	p.asked = time.Time{}
+	if after, ok := errors.AsType[*RetryAfterError](err); ok {
+		p.asked = now.Add(after.Delay)
 	}
-	if p.due = now.Add(wait); p.failures == 1 {
+	if p.due = p.dueUnder(e.config.Retry, now); p.failures == 1 {
 		e.Retrying++
 	}
 	e.remember(l, p)
@@ -164,14 +171,30 @@ func (e *engine) fail(l *lane, err error, now time.Time) (dead bool) {
 	return false
 }
 
+// dueUnder returns when to try again an event that has failed just now.
+func (p progress) dueUnder(retry Retry, now time.Time) time.Time {
+	due := now
+	if p.failures < retry.Attempts {
+		due = now.Add(retry.wait(p.failures))
+	}
+	if p.asked.After(due) {
+		return p.asked
+	}
+	return due
+}
+
 // bury turns the first task of a lane into a dead letter.
 func (e *engine) bury(l *lane, p progress, now time.Time) {
 	t := l.Head()
+	replay := t.replay
+	if row := e.tables.Get(letterTable, offsetKey(t.offset, 0)); row != nil && readLetter(row).replay == 0 {
+		replay = 0 // the event has still never been applied
+	}
 	e.removeLetter(t.offset)
 	e.Died++
 	e.Dead++
-	p.due = time.Time{}
-	e.put(letterTable, offsetKey(t.offset, 0), letter{l.Key, e.Died, t.replay, now, p}.append(e.scratch))
+	p.due, p.asked = time.Time{}, time.Time{}
+	e.put(letterTable, offsetKey(t.offset, 0), letter{l.Key, e.Died, replay, now, p}.append(e.scratch))
 	e.dequeue(l)
 	e.await(l)
 }

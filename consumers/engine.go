@@ -73,7 +73,7 @@ type opening struct {
 }
 
 // newEngine puts the stored tasks back in their lanes. Call [engine.recover] next.
-func newEngine(stored state, config Config) *engine {
+func newEngine(stored state, config Config, now time.Time) *engine {
 	e := &engine{state: stored, config: config}
 	type entry struct {
 		task
@@ -88,11 +88,14 @@ func newEngine(stored state, config Config) *engine {
 	slices.SortFunc(entries, func(a, b entry) int { return cmp.Compare(a.ticket, b.ticket) })
 	reselected := !e.sameEvents(config.selection())
 	for _, entry := range entries {
-		past := entry.past()
-		if reselected && past.failures > 0 {
-			past.due = time.Time{} // it may hold up its resource for an event that is no longer wanted
+		if past := entry.progress; past != nil && past.failures > 0 {
+			if reselected {
+				past.due = time.Time{} // it may hold up its resource for an event that is no longer wanted
+			} else if due := past.dueUnder(config.Retry, now); due.Before(past.due) {
+				past.due = due // the schedule has been shortened
+			}
 		}
-		e.lanes.Push(entry.resource, entry.task, past.due)
+		e.lanes.Push(entry.resource, entry.task, entry.past().due)
 	}
 	return e
 }

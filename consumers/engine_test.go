@@ -14,7 +14,7 @@ import (
 // readAll feeds an engine whose handlers never finish, until it wants no more.
 func readAll(count int, resource func(int) string, body []byte) *engine {
 	config := Config{Sources: []string{"s"}}.withDefaults()
-	e := newEngine(state{summary: summary{selection: config.selection()}, tables: new(journal.Tables)}, config)
+	e := newEngine(state{summary: summary{selection: config.selection()}, tables: new(journal.Tables)}, config, time.Time{})
 	for i := 1; i <= count; i++ {
 		if !e.hungry() {
 			if e.synced(e.seal(time.Time{})); !e.hungry() {

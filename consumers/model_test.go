@@ -137,7 +137,7 @@ func (w *world) stored() state {
 }
 
 func (w *world) start() {
-	w.engine = newEngine(w.stored(), w.config)
+	w.engine = newEngine(w.stored(), w.config, w.now)
 	require.NoError(w.t, w.engine.recover(w, w.now))
 	w.engine.Holder = &holder{}
 	w.commit()
@@ -237,6 +237,8 @@ func (w *world) checkDelivery(a attempt, order uint32) {
 		w.check(string(a.Checkpoint()) == saved, "%s lost its checkpoint", a.task)
 	}
 	if a.Replay {
+		retried := w.orders[order-1].Verb == verbRetry
+		w.check(!retried || !a.Stale || a.Mode == Every, "a retry of the replayed %s went back", a.ID)
 		return
 	}
 	if order == 0 && !w.reselects {

@@ -111,6 +111,8 @@ type progress struct {
 	due        time.Time
 	lastError  string
 	checkpoint string
+	// asked is the part of due that the handler chose, or zero.
+	asked time.Time
 }
 
 func (t *task) key() journal.Key { return offsetKey(t.offset, t.order) }
@@ -143,11 +145,11 @@ func readTask(key journal.Key, f fields) (t task, resource journal.Key) {
 
 func (p progress) append(to []byte) []byte {
 	to = appendTime(binary.AppendUvarint(to, uint64(p.failures)), p.due)
-	return appendText(appendText(to, p.lastError), p.checkpoint)
+	return appendTime(appendText(appendText(to, p.lastError), p.checkpoint), p.asked)
 }
 
 func readProgress(f fields) progress {
-	return progress{failures: int(f.number()), due: f.time(), lastError: f.text(), checkpoint: f.text()}
+	return progress{failures: int(f.number()), due: f.time(), lastError: f.text(), checkpoint: f.text(), asked: f.time()}
 }
 
 // letter is a task that was given up.

@@ -164,7 +164,7 @@ func (c *candidate) recover(ctx context.Context, stored *journal.State) (*engine
 		c.config.Log.Warn().Interface("was", state.selection).Interface("now", wanted).
 			Msg("selection changed; stored events that were not selected before will be handed over, and none twice")
 	}
-	e := newEngine(state, c.config)
+	e := newEngine(state, c.config, time.Now())
 	if err := e.recover(storedEvents{ctx, c.store}, time.Now()); err != nil {
 		return nil, err
 	}
