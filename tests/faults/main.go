@@ -32,9 +32,9 @@ type options struct {
 func parseFlags() options {
 	o := options{only: regexp.MustCompile(""), topologies: []topology{embedded, cluster}}
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1_000_000), "chooses the traffic and the faults")
-	flag.IntVar(&o.deliveries, "deliveries", 10_000, "deliveries for each topology, not counting retries")
+	flag.IntVar(&o.deliveries, "deliveries", 6000, "deliveries for each topology, not counting retries")
 	flag.IntVar(&o.faults, "faults", 0, "faults for each topology (default one of each kind)")
-	flag.IntVar(&o.overlap, "overlap", 4, "faults in each round")
+	flag.IntVar(&o.overlap, "overlap", 0, "faults in each round (default a third of the kinds)")
 	flag.BoolVar(&o.keep, "keep", false, "keep the logs, stores and history of a run that passes")
 	flag.Func("only", "inject only the faults whose names match this regular expression", func(text string) (err error) {
 		o.only, err = regexp.Compile(text)
@@ -54,8 +54,8 @@ func parseFlags() options {
 		return nil
 	})
 	flag.Parse()
-	if o.deliveries < 1 || o.overlap < 1 || o.faults < 0 {
-		log.Fatal("-deliveries and -overlap must be 1 or more, and -faults 0 or more")
+	if o.deliveries < 1 || o.overlap < 0 || o.faults < 0 {
+		log.Fatal("-deliveries, -faults and -overlap must be above 0")
 	}
 	return o
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // examples is how many violations of one rule are printed.
-const examples = 5
+const examples = 3
 
 // report is the outcome of one topology's trial.
 type report struct {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,15 +22,12 @@ import (
 func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 	w := &world{lab: l, topology: t, dir: filepath.Join(l.root, string(t))}
 	defer w.close()
-	kinds, faults := w.possibleFaults(), l.faults
+	kinds := w.possibleFaults()
 	if len(kinds) == 0 {
 		return nil, fmt.Errorf("no fault that can happen here matches %q", l.only)
 	}
-	if faults == 0 {
-		faults = len(kinds)
-	}
 	random := rand.New(rand.NewPCG(l.seed, uint64(crc32.ChecksumIEEE([]byte(t)))))
-	rounds := schedule(random, kinds, faults, l.overlap, l.deliveries)
+	rounds := schedule(random, kinds, cmp.Or(l.faults, len(kinds)), cmp.Or(l.overlap, (len(kinds)+2)/3), l.deliveries)
 	if err := w.build(ctx); err != nil {
 		return nil, err
 	}

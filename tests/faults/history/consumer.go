@@ -2,6 +2,7 @@ package history
 
 import (
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -172,4 +173,6 @@ func (w *walk) checkComplete(l *lane) {
 	}
 }
 
-func clock(call Call) string { return call.At.Format("15:04:05.000 ") + call.Process }
+func clock(call Call) string {
+	return strings.TrimSpace(call.At.Format("15:04:05.000 ") + call.Process)
+}
