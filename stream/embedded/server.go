@@ -242,9 +242,15 @@ func (s *Server) Health() error {
 	if !running.Running() {
 		return errors.New("it is not running")
 	}
-	for _, problem := range running.Healthz(&server.HealthzOptions{Details: true}).Errors {
-		// NATS also lists each folder that is no stream, as while one is deleted.
-		if !strings.HasSuffix(problem.Error, "could not be recovered") {
+	return writeFault(running.Healthz(&server.HealthzOptions{Details: true}).Errors)
+}
+
+// writeFault returns the first problem that stops writes. NATS also lists each
+// folder that is no stream, as while one is deleted, and its listeners if it
+// could not check them within a millisecond, as on a busy machine.
+func writeFault(problems []server.HealthzError) error {
+	for _, problem := range problems {
+		if problem.Type != server.HealthzErrorConn && !strings.HasSuffix(problem.Error, "could not be recovered") {
 			return errors.New(problem.Error)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/require"
 
@@ -48,4 +49,10 @@ func TestTakenPortIsAnError(t *testing.T) {
 	defer taken.Close()
 	_, err = Start(t.Context(), Options{Dir: t.TempDir(), Listen: taken.Addr().String()})
 	require.ErrorContains(t, err, "address already in use")
+}
+
+func TestABusyMachineIsNoReasonToRestart(t *testing.T) {
+	slow := server.HealthzError{Type: server.HealthzErrorConn, Error: "failed to be ready for connections after 1ms"}
+	require.NoError(t, writeFault([]server.HealthzError{slow}))
+	require.EqualError(t, writeFault([]server.HealthzError{slow, {Type: server.HealthzErrorStream, Error: "no space left"}}), "no space left")
 }
