@@ -69,15 +69,9 @@ func (c *Consumer) Outcome(ctx context.Context, ev event.Event) (Outcome, error)
 	return outcomes[0], nil
 }
 
-// Outcomes is [Consumer.Outcome] for many events, in one read.
+// Outcomes is [Consumer.Outcome] for many events, mostly in one read.
 func (c *Consumer) Outcomes(ctx context.Context, events []event.Event) ([]Outcome, error) {
-	var shards []journal.Shard
-	for i := range events {
-		key := offsetKey(events[i].Offset, 0)
-		shards = append(shards, taskTable.Shard(key), letterTable.Shard(key), dropTable.Shard(key), identityTable.Shard(identityKey(&events[i])))
-	}
-	slices.Sort(shards)
-	s, err := c.read(ctx, slices.Compact(shards)...)
+	s, identified, err := c.readFor(ctx, events)
 	if err != nil {
 		return nil, err
 	}
@@ -94,8 +88,35 @@ func (c *Consumer) Outcomes(ctx context.Context, events []event.Event) ([]Outcom
 	outcomes := make([]Outcome, len(events))
 	for i := range events {
 		outcomes[i] = s.outcome(&events[i], first[events[i].Offset])
+		if outcomes[i].Fate == NotSelected && !identified && s.selects(&events[i]) {
+			outcomes[i].Fate = Applied
+		}
 	}
 	return outcomes, nil
+}
+
+// readFor returns the state that concerns some events, and whether it has their
+// identities. Those are most of a journal, and an event that was read, is selected
+// and has no other row was applied. So they are needed only for an event that is
+// pruned, or that was read under another selection and not under this one.
+func (c *Consumer) readFor(ctx context.Context, events []event.Event) (s state, identified bool, err error) {
+	var shards, identities []journal.Shard
+	for i := range events {
+		key := offsetKey(events[i].Offset, 0)
+		shards = append(shards, taskTable.Shard(key), letterTable.Shard(key), dropTable.Shard(key))
+		identities = append(identities, identityTable.Shard(identityKey(&events[i])))
+	}
+	if s, err = c.read(ctx, slices.Compact(slices.Sorted(slices.Values(shards)))...); err != nil {
+		return s, false, err
+	}
+	info, err := c.store.Info(ctx)
+	if err != nil || !slices.ContainsFunc(events, func(ev event.Event) bool {
+		return ev.Offset < info.State.FirstSeq || ev.Offset <= s.FormerPosition && (ev.Offset > s.Position || !s.selects(&ev))
+	}) {
+		return s, false, err
+	}
+	s, err = c.read(ctx, slices.Compact(slices.Sorted(slices.Values(append(shards, identities...))))...)
+	return s, true, err
 }
 
 // outcome is given the event's first task, which is zero if it has none.

@@ -41,6 +41,7 @@ func (e *engine) recover(source eventSource, now time.Time) error {
 		}
 	}
 	if e.selection = wanted; reselected {
+		e.FormerPosition = max(e.FormerPosition, e.Position)
 		e.Position = 0 // admit skips what it has seen
 	}
 	e.obey(nil)

@@ -392,6 +392,7 @@ func TestChangedSelectionLosesNothing(t *testing.T) {
 	stop()
 	require.Contains(t, r.dead()[0].Error, "no longer select")
 	require.Equal(t, consumers.NotSelected, r.outcome(events[3]).Fate)
+	require.Equal(t, consumers.Applied, r.outcome(events[0]).Fate, "under the earlier selection")
 
 	c.Types = nil
 	r.run(c, nil)

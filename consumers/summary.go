@@ -23,6 +23,8 @@ type summary struct {
 	// Position is the last offset read. Each selected event up to it is either
 	// finished or a task.
 	Position uint64 `json:"position"`
+	// FormerPosition is the furthest that it got under any earlier selection.
+	FormerPosition uint64 `json:"former_position,omitempty"`
 	// Oldest is at or below the offset of every task, or 0 if there is none.
 	Oldest  uint64 `json:"oldest,omitempty"`
 	Tickets uint64 `json:"tickets"`
