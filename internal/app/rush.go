@@ -17,8 +17,9 @@ const (
 	rushWindow = 100 * time.Millisecond
 	// rushPerCore is how many requests in progress, on average, make a rush.
 	rushPerCore = 16
-	// rushPercent is how busy the machine's cores must be as well.
-	rushPercent = 75
+	// rushPercent is how busy the machine's cores must be as well. Receiving at
+	// its limit leaves them idle for part of each sync.
+	rushPercent = 50
 	// rushDelay goes before each delivery during a rush. It costs a sink that
 	// does real work little, and keeps a quick one from taking the cores.
 	rushDelay = 10 * time.Millisecond
