@@ -35,6 +35,8 @@ type Settings struct {
 	MaxBytes int64
 	// Replicas is 3 by default on a cluster, and 1 elsewhere.
 	Replicas int
+	// FirstOffset is where an event stream starts if it has to be created.
+	FirstOffset uint64
 	// StagedInMemory says that the server does not stage batches on disk, so
 	// that small ones pay off too.
 	StagedInMemory bool
@@ -43,7 +45,7 @@ type Settings struct {
 // Provision creates the event stream and the quarantine on js, or brings
 // existing ones in line with settings, and opens the store.
 func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (*Store, error) {
-	events, err := provision(ctx, js, Name, subjectPrefix+">", func(config *jetstream.StreamConfig) {
+	events, err := provision(ctx, js, Name, subjectPrefix+">", settings.FirstOffset, func(config *jetstream.StreamConfig) {
 		config.Duplicates = cmp.Or(settings.DedupWindow, max(config.Duplicates, DefaultDedupWindow))
 		config.MaxBytes = cmp.Or(settings.MaxBytes, config.MaxBytes)
 		config.Replicas = cmp.Or(settings.Replicas, config.Replicas)
@@ -52,7 +54,7 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 	if err != nil {
 		return nil, err
 	}
-	_, err = provision(ctx, js, QuarantineName, quarantinePrefix+">", func(config *jetstream.StreamConfig) {
+	_, err = provision(ctx, js, QuarantineName, quarantinePrefix+">", 0, func(config *jetstream.StreamConfig) {
 		config.Replicas = events.Replicas
 		if settings.MaxBytes > 0 {
 			config.MaxBytes = max(config.MaxBytes, settings.MaxBytes/8, minQuarantineBytes)
@@ -67,8 +69,8 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 }
 
 // provision creates or updates one stream and returns its settings.
-func provision(ctx context.Context, js jetstream.JetStream, name, subjects string, adjust func(*jetstream.StreamConfig)) (jetstream.StreamConfig, error) {
-	current := jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Replicas: 1}
+func provision(ctx context.Context, js jetstream.JetStream, name, subjects string, first uint64, adjust func(*jetstream.StreamConfig)) (jetstream.StreamConfig, error) {
+	current := jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Replicas: 1, FirstSeq: first}
 	if js.Conn().ConnectedClusterName() != "" {
 		current.Replicas = 3
 	}

@@ -306,3 +306,28 @@ func TestMaxAgeWithTwoBridges(t *testing.T) {
 	eventually(t, func() error { return differs(len(one.events()), 0) })
 	require.Equal(t, 4, one.handled()+two.handled())
 }
+
+func TestConsumersSkipNothingAfterTheStreamsAreDeleted(t *testing.T) {
+	t.Parallel()
+	s, bridge := usedSite(t, "")
+	store, err := stream.DialDir(t.Context(), s.path("bridge-data"))
+	require.NoError(t, err)
+	defer store.Close()
+	s.run("backup", "all.backup")
+
+	require.NoError(t, store.JetStream().DeleteStream(t.Context(), stream.QuarantineName))
+	eventually(t, func() error { return differs(s.sendFunds(poison(1)), "409 CONFLICT") })
+	require.NoError(t, store.JetStream().DeleteStream(t.Context(), stream.Name))
+	eventually(t, func() error { return differs(s.sendFunds(order(4))[:3], "200") })
+	eventually(t, func() error { return differs(s.handled(), 3) })
+	s.awaitConsumers()
+
+	require.NoError(t, bridge.Stop())
+	for _, name := range []string{stream.Name, stream.QuarantineName} {
+		require.NoError(t, os.RemoveAll(s.path("bridge-data/jetstream/$G/streams/"+name)))
+	}
+	require.Contains(t, s.fail("restore", "all.backup"), "a consumer has read")
+	s.serve()
+	require.Equal(t, "200 RECEIVED", s.sendFunds(order(5)))
+	eventually(t, func() error { return differs(s.handled(), 4) })
+}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync/atomic"
 	"time"
-
-	"github.com/bridge/bridge/stream"
 )
 
 const healthInterval = time.Second
@@ -35,9 +33,8 @@ func (a *App) watchStore(ctx context.Context) {
 			return
 		case <-ticker.C:
 		}
-		if errors.Is(a.ready(ctx), stream.ErrNoStream) {
-			_, err := stream.Provision(ctx, a.storage.JetStream(), a.config.Stream.Settings())
-			a.log.Error().Err(err).Msg("the event stream has been deleted from NATS; creating an empty one")
+		if deleted, err := a.storage.Mend(ctx, a.config); deleted != "" {
+			a.log.Error().Err(err).Str("stream", deleted).Msg("a stream has been deleted from NATS; creating an empty one")
 		}
 	}
 }

@@ -87,6 +87,11 @@ func (r *restorer) prepare(ctx context.Context) error {
 	if _, _, err := r.emptyConfigs(ctx); errors.Is(err, ErrNotEmpty) {
 		return err
 	}
+	if read, err := consumers.Furthest(ctx, r.JetStream); err != nil {
+		return err
+	} else if read > 0 {
+		return fmt.Errorf("%w: a consumer has read up to offset %d", ErrNotEmpty, read)
+	}
 	store, err := stream.Provision(ctx, r.JetStream, r.Settings)
 	if err != nil {
 		return err
@@ -94,7 +99,7 @@ func (r *restorer) prepare(ctx context.Context) error {
 	if r.quarantine, r.events, err = r.emptyConfigs(ctx); err != nil {
 		return err
 	}
-	if r.consumers, err = unusedConsumers(ctx, store); err != nil {
+	if r.consumers, err = consumers.All(ctx, store); err != nil {
 		return err
 	}
 	waiting, err := retention.Durables(ctx, store)

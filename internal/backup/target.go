@@ -8,7 +8,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -128,21 +127,4 @@ func (t Target) clear(ctx context.Context) error {
 		err = t.remove(ctx, stream.QuarantineName)
 	}
 	return err
-}
-
-// unusedConsumers returns a store's consumers, or [ErrNotEmpty] if one has ever read an event.
-func unusedConsumers(ctx context.Context, store *stream.Store) ([]*consumers.Consumer, error) {
-	all, err := consumers.All(ctx, store)
-	if err != nil {
-		return nil, err
-	}
-	for _, c := range all {
-		switch status, err := c.Status(ctx); {
-		case err != nil:
-			return nil, err
-		case status.Position > 0:
-			return nil, fmt.Errorf("%w: consumer %s has read up to offset %d", ErrNotEmpty, c.Name(), status.Position)
-		}
-	}
-	return all, nil
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/bridge/bridge/conf"
-	"github.com/bridge/bridge/internal/backup"
 	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/stream/embedded"
@@ -28,8 +27,6 @@ const (
 	// commandWait lets another command finish, or a large store start up.
 	commandWait = 30 * time.Second
 	commandPoll = 25 * time.Millisecond
-	// provisionWait covers an election on a cluster.
-	provisionWait = 20 * time.Second
 )
 
 // Storage is an open store and, if this process runs it, its server.
@@ -58,7 +55,7 @@ func ForServe(ctx context.Context, config *conf.Config, log zerolog.Logger) (*St
 		}
 	})
 	s.js.Conn().SetReconnectHandler(func(*nats.Conn) { log.Info().Msg("connected to NATS again") })
-	if err = s.provision(ctx, config); err == nil && s.Server != nil {
+	if s.Store, err = s.provision(ctx, config); err == nil && s.Server != nil {
 		err = s.protect(config, log)
 	}
 	return s.finish(ctx, err)
@@ -89,7 +86,7 @@ func ForCommand(ctx context.Context, config *conf.Config) (*Storage, error) {
 		return nil, err
 	}
 	if s.Store, err = stream.Open(ctx, s.js); errors.Is(err, stream.ErrNoStream) {
-		err = s.provision(ctx, config)
+		s.Store, err = s.provision(ctx, config)
 	}
 	return s.finish(ctx, err)
 }
@@ -136,22 +133,6 @@ func connect(ctx context.Context, config *conf.Config, opts embedded.Options) (*
 		server.Close()
 	}
 	return &Storage{Server: server, js: js}, err
-}
-
-func (s *Storage) provision(ctx context.Context, config *conf.Config) error {
-	ctx, cancel := context.WithTimeout(ctx, provisionWait)
-	defer cancel()
-	provision := stream.Provision
-	if s.Server != nil {
-		provision = s.Server.Provision
-	}
-	return persist(ctx, time.Second, func(ctx context.Context) (err error) {
-		if closed, _ := backup.Restoring(ctx, s.js); closed { // Provision meets any error too
-			return errRestoring
-		}
-		s.Store, err = provision(ctx, s.js, config.Stream.Settings())
-		return err
-	})
 }
 
 // finish returns s, or after an error releases what it holds.
