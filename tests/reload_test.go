@@ -2,6 +2,7 @@ package tests
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -112,6 +113,28 @@ consumers:
 	require.EqualValues(t, total, delivered["steady"])
 	require.EqualValues(t, total, delivered["moving"], "a replaced consumer neither skips nor repeats")
 	require.Equal(t, fmt.Sprint("/moving/", rounds), lastPath)
+}
+
+func TestANewSecretDoesNotWaitForAConsumerToStop(t *testing.T) {
+	t.Parallel()
+	busy := make(chan *http.Request, 1)
+	release := make(chan struct{})
+	sink := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // only then is a hang-up noticed
+		busy <- r
+		<-release
+	}))
+	defer sink.Close()
+	defer close(release)
+	s := newSite(t, embeddedNATS+fundsSource+fmt.Sprintf("consumers: {slow: {sources: funds, http: {url: %q}}}", sink.URL))
+	server := s.serve()
+	require.Equal(t, "200 RECEIVED", s.sendFunds(order(1)))
+	eventually(t, func() error { return differs(len(busy), 1) })
+
+	s.configure(embeddedNATS + strings.Replace(fundsSource, sixMM.Secret, "rotated-secret", 1))
+	server.Signal(syscall.SIGHUP)
+	eventually(t, func() error { return differs(s.sendFunds(order(1)), "401 INVALID_SIGNATURE") })
+	require.NoError(t, (<-busy).Context().Err(), "the consumer's grace is not over")
 }
 
 func TestABadFileLeavesTheOldConfigRunning(t *testing.T) {

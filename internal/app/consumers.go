@@ -29,18 +29,25 @@ func (a *App) startConsumers(ctx context.Context) error {
 	a.rush.coresBusy = coresBusy
 	a.observers = append(a.observers, a.rush.observe)
 	a.onClose(func() { a.stopConsumers(func(string) bool { return true }) })
-	return a.applyConsumers(ctx, a.Config())
+	sinks, err := a.openChangedSinks(a.config)
+	if err == nil {
+		a.applyConsumers(ctx, a.config, sinks)
+	}
+	return err
 }
 
-// applyConsumers makes the running consumers those of config, and leaves the
-// unchanged ones at work. If it returns an error it has changed nothing.
-func (a *App) applyConsumers(ctx context.Context, config *conf.Config) error {
-	unchanged := func(name string) bool { return reflect.DeepEqual(a.consumers[name].config, config.Consumers[name]) }
-	sinks, err := openSinks(config, slices.DeleteFunc(config.ConsumerNames(), unchanged))
-	if err != nil {
-		return err
-	}
-	a.stopConsumers(func(name string) bool { return !unchanged(name) })
+func (a *App) runsUnchanged(config *conf.Config, name string) bool {
+	return reflect.DeepEqual(a.consumers[name].config, config.Consumers[name])
+}
+
+func (a *App) openChangedSinks(config *conf.Config) (map[string]sink, error) {
+	return openSinks(config, slices.DeleteFunc(config.ConsumerNames(), func(name string) bool { return a.runsUnchanged(config, name) }))
+}
+
+// applyConsumers makes the running consumers those of config, given the sinks of
+// the changed ones. It leaves the others at work.
+func (a *App) applyConsumers(ctx context.Context, config *conf.Config, sinks map[string]sink) {
+	a.stopConsumers(func(name string) bool { return !a.runsUnchanged(config, name) })
 
 	ctx, cancel := context.WithTimeout(ctx, registerTime)
 	defer cancel()
@@ -52,7 +59,6 @@ func (a *App) applyConsumers(ctx context.Context, config *conf.Config) error {
 		_ = consumers.Create(ctx, a.Store(), settings)
 		a.consumers[name] = runningConsumer{config.Consumers[name], spawn(func(ctx context.Context) { a.runConsumer(ctx, settings, sink) })}
 	}
-	return nil
 }
 
 // stopConsumers lets the chosen consumers' grace periods run side by side.

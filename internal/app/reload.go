@@ -30,10 +30,13 @@ func (a *App) reload(ctx context.Context) ([]string, error) {
 			source.InheritKeys(old)
 		}
 	}
-	if err := a.applyConsumers(ctx, config); err != nil {
+	sinks, err := a.openChangedSinks(config)
+	if err != nil {
 		return nil, err
 	}
+	// Nothing fails from here. Secrets go first, as a consumer may be slow to stop.
 	a.use(config, routing)
 	a.ingress.SetRoutes(routing.Endpoints)
+	a.applyConsumers(ctx, config, sinks)
 	return needRestart, nil
 }
