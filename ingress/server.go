@@ -5,7 +5,9 @@ package ingress
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"strings"
@@ -144,6 +146,9 @@ func (s *Server) unreadable(ctx *fasthttp.RequestCtx, err error) {
 		a = answer{status: http.StatusRequestHeaderFieldsTooLarge, result: TooLarge, message: "the headers are larger than 24 KiB"}
 	} else if _, cut := errors.AsType[net.Error](err); cut {
 		a = incomplete
+	}
+	if conn, ok := ctx.Conn().(*tls.Conn); ok && conn.Handshake() != nil { // it repeats its result
+		a.cause = fmt.Errorf("the TLS handshake failed: %w", conn.Handshake())
 	}
 	a.write(&ctx.Response)
 	s.report(ctx, &exchange{arrived: time.Now()}, a)

@@ -44,9 +44,11 @@ func TestCertificateFilesAreRenewedWithoutASignal(t *testing.T) {
 	require.NotContains(t, s.sendFunds(order(2)), "200", "plain HTTP")
 	require.Contains(t, s.run("send", "funds"), "RECEIVED")
 	require.Contains(t, s.fail("send", "funds", "--url", "https://"+s.listen), "certificate")
+	_, err := server.WaitLine(t.Context(), "the TLS handshake failed: remote error: tls: bad certificate")
+	require.NoError(t, err)
 
 	s.write("cert.pem", renewed.Cert)
-	_, err := server.WaitLine(t.Context(), "keeping the old certificate")
+	_, err = server.WaitLine(t.Context(), "keeping the old certificate")
 	require.NoError(t, err)
 	require.NoError(t, s.postTLS(rig.Client(old.Cert, ""), order(3), http.StatusOK))
 	s.write("key.pem", renewed.Key)
