@@ -21,10 +21,15 @@ type Credential string
 // NATSToken lets a client into the embedded server.
 const NATSToken Credential = "nats.token"
 
-// Create makes the folder if it is missing, and private to the user.
+// Create makes the folder if it is missing, and private to the user unless
+// its sticky bit marks it as shared.
 func (d Dir) Create() error {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return fmt.Errorf("create data folder: %w", err)
+	}
+	// Closing a shared folder such as /tmp would break other programs.
+	if info, err := os.Stat(string(d)); err == nil && info.Mode()&fs.ModeSticky != 0 {
+		return nil
 	}
 	// A mounted volume may belong to someone else. What we put in it is private too.
 	if err := os.Chmod(string(d), 0o700); err != nil && !errors.Is(err, fs.ErrPermission) {

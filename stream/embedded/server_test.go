@@ -43,6 +43,25 @@ func TestServerIsSyncedLockedAndPrivate(t *testing.T) {
 	require.ErrorIs(t, err, stream.ErrNotServing)
 }
 
+func TestASharedFolderStaysOpenToOthers(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.Chmod(dir, os.ModeSticky|0o777))
+	s, err := Start(t.Context(), Options{Dir: dir, Listen: "127.0.0.1:0"})
+	require.NoError(t, err)
+	defer s.Close()
+	info, err := os.Stat(dir)
+	require.NoError(t, err)
+	require.Equal(t, os.ModeDir|os.ModeSticky|0o777, info.Mode())
+	ours, err := filepath.Glob(filepath.Join(dir, "*"))
+	require.NoError(t, err)
+	require.NotEmpty(t, ours)
+	for _, path := range ours {
+		info, err := os.Stat(path)
+		require.NoError(t, err)
+		require.Zero(t, info.Mode().Perm()&0o077, path)
+	}
+}
+
 func TestTakenPortIsAnError(t *testing.T) {
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
