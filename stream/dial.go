@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -70,14 +69,10 @@ func Dial(ctx context.Context, server Server) (*Store, error) {
 // the address and credentials that it keeps there. The connection follows the
 // bridge through restarts, to another port too.
 func DialDir(ctx context.Context, dataDir string) (*Store, error) {
-	dir := datadir.Dir(dataDir)
-	token, err := dir.Credential(datadir.NATSToken)
+	options, err := datadir.Dir(dataDir).ClientOptions()
 	var store *Store
 	if err == nil {
-		store, err = Dial(ctx, Server{
-			URL:     nats.DefaultURL, // dirDialer knows better
-			Options: []nats.Option{nats.Token(token), nats.SetCustomDialer(dirDialer{dir})},
-		})
+		store, err = Dial(ctx, Server{Options: options})
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, nats.ErrNoServers) {
 		err = ErrNotServing
@@ -86,14 +81,4 @@ func DialDir(ctx context.Context, dataDir string) (*Store, error) {
 		return nil, fmt.Errorf("data folder %s: %w", dataDir, err)
 	}
 	return store, nil
-}
-
-type dirDialer struct{ dir datadir.Dir }
-
-func (d dirDialer) Dial(network, _ string) (net.Conn, error) {
-	address, err := d.dir.Address()
-	if err != nil {
-		return nil, err
-	}
-	return net.DialTimeout(network, address, nats.DefaultTimeout)
 }

@@ -205,6 +205,7 @@ func TestEncryptionAtRest(t *testing.T) {
 		s.configure(base + config)
 		require.Equal(t, want, s.contents())
 		require.Contains(t, s.fail("backup", "all.backup"), problem)
+		require.Contains(t, s.fail("check"), problem)
 	}
 	s.configure(base + encryption(firstKey))
 	require.Contains(t, s.run("backup", "all.backup"), "encrypted")
@@ -218,6 +219,7 @@ func TestEncryptionAtRest(t *testing.T) {
 	}
 	rotating := fmt.Sprintf("encryption: {key: %q, old_key: %q}\n", secondKey, firstKey)
 	s.configure(base + rotating)
+	s.run("check")
 	require.NoError(t, s.serve().Stop())
 	s.configure(base + encryption(firstKey))
 	require.Contains(t, s.fail("serve"), "another key")
@@ -238,6 +240,7 @@ func TestEncryptAnExistingStore(t *testing.T) {
 	want := s.contents()
 	require.NoError(t, bridge.Stop())
 	require.True(t, holds(t, s.path("bridge-data"), "transfer"))
+	require.Contains(t, s.fail("backup", "gone/all.backup"), "cannot write gone/all.backup: no such file")
 	s.run("backup", "all.backup")
 
 	s.configure(embeddedNATS + fundsSource + encryption(firstKey))

@@ -13,7 +13,6 @@ import (
 	"github.com/bridge/bridge/internal/backup"
 	"github.com/bridge/bridge/internal/seal"
 	"github.com/bridge/bridge/internal/storage"
-	"github.com/bridge/bridge/stream/embedded"
 )
 
 type backupCmd struct {
@@ -56,12 +55,9 @@ func (c *backupCmd) key(config *conf.Config) (string, error) {
 	if c.KeyFile != "" {
 		return seal.ReadKey(c.KeyFile)
 	}
-	keys, err := config.EncryptionKeys()
 	// A running bridge would hand over its events whatever the config says now. Then
 	// a missing key would leave them in the clear, and a mistyped one unreadable.
-	if _, external := config.NATS.External(); err == nil && !external {
-		err = embedded.CheckKeys(config.DataDir, keys)
-	}
+	keys, err := storage.Keys(config)
 	if err != nil || len(keys) == 0 {
 		return "", err
 	}

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/internal/app"
+	"github.com/bridge/bridge/internal/storage"
 )
 
 type checkCmd struct{}
@@ -16,6 +19,10 @@ func (*checkCmd) Run(env *env) error {
 		return err
 	}
 	if err := app.CheckSinks(config); err != nil {
+		return err
+	}
+	// The store may be another user's, who will check it at the start.
+	if _, err := storage.Keys(config); err != nil && !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
 	fmt.Fprintf(env.out, "%s is valid; sources: %s\n", env.configFile, strings.Join(config.SourceNames(), ", "))

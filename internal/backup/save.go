@@ -79,7 +79,7 @@ func createFile(path string, overwrite bool, write func(io.Writer) error) error 
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err)) // without the temporary name
 	}
 	defer os.Remove(file.Name())
 	defer file.Close()

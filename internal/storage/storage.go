@@ -110,11 +110,11 @@ func reach(ctx context.Context, config *conf.Config, opts embedded.Options) (*St
 
 // dialServing is [stream.DialDir] for a store that need not be fit to open.
 func dialServing(dir datadir.Dir) (jetstream.JetStream, error) {
-	token, err := dir.Credential(datadir.NATSToken)
+	options, err := dir.ClientOptions()
 	if err != nil {
 		return nil, err
 	}
-	return stream.Server{URL: nats.DefaultURL, Options: []nats.Option{nats.Token(token), nats.SetCustomDialer(dir)}}.Connect()
+	return stream.Server{Options: options}.Connect()
 }
 
 // connect reaches the external server, or starts the embedded one.
@@ -133,6 +133,16 @@ func connect(ctx context.Context, config *conf.Config, opts embedded.Options) (*
 		server.Close()
 	}
 	return &Storage{Server: server, js: js}, err
+}
+
+// Keys returns the config's encryption keys, or an error unless they are what
+// its store needs. The store may be in use.
+func Keys(config *conf.Config) ([]string, error) {
+	keys, err := config.EncryptionKeys()
+	if _, external := config.NATS.External(); err == nil && !external {
+		err = embedded.CheckKeys(config.DataDir, keys)
+	}
+	return keys, err
 }
 
 // finish returns s, or after an error releases what it holds.
