@@ -31,6 +31,9 @@ type Range struct {
 	Since time.Time
 	// HeadersOnly leaves the payloads out.
 	HeadersOnly bool
+	// Unsynced does not wait for the messages to be on disk, which a stream that
+	// is being restored cannot tell.
+	Unsynced bool
 	// Follow waits for new messages. Otherwise the range ends with the last
 	// message that is stored when the scan starts.
 	Follow bool
@@ -61,8 +64,10 @@ func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*j
 	if span.From > last {
 		return nil
 	}
-	if err := awaitSync(ctx, source); err != nil {
-		return err
+	if !span.Unsynced {
+		if err := awaitSync(ctx, source); err != nil {
+			return err
+		}
 	}
 	consumer, err := source.OrderedConsumer(ctx, span.consumerConfig())
 	if err != nil {

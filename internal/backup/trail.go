@@ -37,7 +37,7 @@ func (t *trail) follow(ctx context.Context, sequence uint64, size int) {
 	ctx, cancel := context.WithTimeout(ctx, trailTime)
 	defer cancel()
 	if t.written > t.read {
-		for range stream.Scan(ctx, t.js, stream.Range{Stream: t.stream, From: t.read + 1, To: t.written, HeadersOnly: true}) {
+		for range stream.Scan(ctx, t.js, stream.Range{Stream: t.stream, From: t.read + 1, To: t.written, HeadersOnly: true, Unsynced: true}) {
 			continue // an error costs only memory
 		}
 	}
