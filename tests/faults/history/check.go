@@ -115,12 +115,13 @@ func (c *checker) checkAnswers() {
 func (c *checker) checkGenuine(d Delivery, a Answer) {
 	stored, found := c.stored(d.ID)
 	rival := found && stored.Body != d.Body
+	trueConflict := a.Status == 409 && rival && d.Strict
 	switch {
 	case a.Accepted() && (!found || rival && a.Result == "RECEIVED"):
 		c.report(Durable, "acknowledged and lost", "%s got %v", d.ID, a)
 	case a.Accepted() && rival && d.Strict:
 		c.report(Kept, "conflict not refused", "%s got %v, and another body is stored", d.ID, a)
-	case !a.Accepted() && !(a.Status == 409 && rival && d.Strict):
+	case !a.Accepted() && !trueConflict:
 		c.report(Retryable, "refused for good", "%s got %v", d.ID, a)
 	case rival && !c.quarantined[d.Body]:
 		c.report(Kept, "not quarantined", "%s got %v, and another body is stored", d.ID, a)
