@@ -27,6 +27,7 @@ func (*serveCmd) Run(ctx context.Context, env *env) error {
 	if err != nil {
 		return err
 	}
+	go boundMemory(ctx)
 	log := newLogger(env.err, config.Log)
 	bridge, err := app.Start(ctx, config, log)
 	if err != nil {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"net"
 	"os"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/bridge/bridge/tests/rig"
 )
+
+var chartFile = flag.String("chart", "", "draw the last bento/hmac row into this SVG file")
 
 func peerBenchmarks() []benchmark {
 	return []benchmark{
@@ -71,8 +74,12 @@ func (b ingest) againstBento(ctx context.Context, l *lab) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if *chartFile != "" {
+		err = writeChart(*chartFile, fmt.Sprintf("Signed 1 KiB webhooks stored per second, %d connections", b.connections),
+			[]bar{{"bridge", m[0].rate}, {"Bento, without fsync", m[3].rate}, {"net/http and one publish", m[1].rate}, {"Bento", m[2].rate}})
+	}
 	return fmt.Sprintf("%5.2fx the faster peer, %.2fx Bento without fsync  bridge %.0f/s | plain %.0f/s | Bento %.0f/s | without fsync %.0f/s",
-		m[0].rate/max(m[1].rate, m[2].rate), m[0].rate/m[3].rate, m[0].rate, m[1].rate, m[2].rate, m[3].rate), nil
+		m[0].rate/max(m[1].rate, m[2].rate), m[0].rate/m[3].rate, m[0].rate, m[1].rate, m[2].rate, m[3].rate), err
 }
 
 const (
