@@ -148,6 +148,9 @@ func (s *Source) checkTime(r *reading) failure {
 	if age.Abs() <= s.tolerance {
 		return failure{}
 	}
+	if age < -100*365*24*time.Hour {
+		return refuse(StaleTimestamp, "the signed time is centuries ahead of this server's clock, so it is probably not in %s", r.timestamp.unit)
+	}
 	direction := "behind"
 	if age < 0 {
 		direction = "ahead of"

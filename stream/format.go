@@ -142,15 +142,15 @@ func Decode(msg jetstream.Msg) (event.Event, error) {
 	return DecodeStored(stored)
 }
 
-// raw returns a delivered message as it is stored, and how many come after it.
-func raw(msg jetstream.Msg) (stored *jetstream.RawStreamMsg, pending uint64, err error) {
+// raw returns a delivered message as it is stored, and the facts of its delivery.
+func raw(msg jetstream.Msg) (*jetstream.RawStreamMsg, *jetstream.MsgMetadata, error) {
 	meta, err := msg.Metadata()
 	if err != nil {
-		return nil, 0, fmt.Errorf("read message metadata: %w", err)
+		return nil, nil, fmt.Errorf("read message metadata: %w", err)
 	}
 	return &jetstream.RawStreamMsg{
 		Subject: msg.Subject(), Sequence: meta.Sequence.Stream, Header: msg.Headers(), Data: msg.Data(), Time: meta.Timestamp,
-	}, meta.NumPending, nil
+	}, meta, nil
 }
 
 // DecodeStored returns the event in a message that was read by its sequence.

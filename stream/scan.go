@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,9 +17,18 @@ const (
 	// A scan asks for this much at a time. The bytes exceed the largest message.
 	scanMessages = 512
 	scanBytes    = 33 << 20
-	// scanPatience is how long a scan waits before it asks whether the messages
-	// that it expects still exist.
+	// scanPatience is how long a scan waits, at first, before it asks whether its
+	// consumer has been lost.
 	scanPatience = 2 * time.Second
+	// scanTries is how many consumers in a row may bring nothing, and scanPause
+	// the wait between two.
+	scanTries = 5
+	scanPause = 500 * time.Millisecond
+)
+
+var (
+	errScanStalled = errors.New("the server has the messages but does not deliver them")
+	errScanGap     = errors.New("a delivery was lost")
 )
 
 // Range is a part of any JetStream stream. A zero field sets no bound.
@@ -43,50 +53,69 @@ type Range struct {
 // is the last thing that it yields.
 func Scan(ctx context.Context, js jetstream.JetStream, span Range) iter.Seq2[*jetstream.RawStreamMsg, error] {
 	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
-		if err := scan(ctx, js, span, yield); err != nil {
+		s := scanner{Range: span, conn: js.Conn(), yield: yield, patience: scanPatience}
+		if err := s.run(ctx, js); err != nil {
 			yield(nil, fmt.Errorf("read stream %s: %w", span.Stream, err))
 		}
 	}
 }
 
-func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*jetstream.RawStreamMsg, error) bool) error {
-	source, err := js.Stream(ctx, span.Stream)
-	if err != nil {
+// scanner is a scan under way. From is the next sequence once it has read one.
+type scanner struct {
+	Range
+	conn     *nats.Conn
+	source   jetstream.Stream
+	yield    func(*jetstream.RawStreamMsg, error) bool
+	last     uint64
+	patience time.Duration
+}
+
+func (s *scanner) run(ctx context.Context, js jetstream.JetStream) (err error) {
+	if s.source, err = js.Stream(ctx, s.Stream); err != nil {
 		return err
 	}
-	last := source.CachedInfo().State.LastSeq
-	if span.Follow {
-		last = math.MaxUint64
+	if s.last = s.source.CachedInfo().State.LastSeq; s.Follow {
+		s.last = math.MaxUint64
 	}
-	if span.To != 0 {
-		last = min(last, span.To)
-	}
-	if span.From > last {
+	if s.last = min(s.last, cmp.Or(s.To, s.last)); s.From > s.last {
 		return nil
 	}
-	if !span.Unsynced {
-		if err := awaitSync(ctx, source); err != nil {
+	if !s.Unsynced {
+		if err := awaitSync(ctx, s.source); err != nil {
 			return err
 		}
 	}
-	consumer, err := source.OrderedConsumer(ctx, span.consumerConfig())
+	// A consumer lives on one server, and goes with it or with a lost request.
+	for tries := 1; ; tries++ {
+		from := s.From
+		err := s.pass(ctx)
+		if s.From > from {
+			tries, s.patience = 0, scanPatience
+		} else if errors.Is(err, errScanStalled) {
+			s.patience *= 2 // the server may only be slow to find the first
+		}
+		if err == nil || s.conn.IsClosed() || errors.Is(err, jetstream.ErrStreamNotFound) || (tries >= scanTries && !s.Follow) {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(scanPause):
+		}
+	}
+}
+
+// pass reads on through one consumer, and returns nil if the scan is over.
+func (s *scanner) pass(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, 2*s.patience)
+	defer cancel()
+	consumer, err := s.source.CreateConsumer(brief, s.consumerConfig())
 	if err != nil {
 		return err
 	}
-	defer discard(source, consumer)
-	// The consumer may sit on a replica that is behind, so the leader has the last word.
-	replicated := source.CachedInfo().Config.Replicas > 1
-	ended := func(next uint64, ask bool) (bool, error) {
-		if span.Follow || !ask {
-			return !span.Follow, nil
-		}
-		more, err := span.holdsMore(ctx, source, next)
-		return !more, err
-	}
-	if consumer.CachedInfo().NumPending == 0 {
-		if done, err := ended(span.From, replicated); done {
-			return err
-		}
+	defer discard(s.source, consumer)
+	if over, err := s.overAt(ctx, consumer.CachedInfo().NumPending); over || err != nil {
+		return err
 	}
 	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(scanMessages, scanBytes))
 	if err != nil {
@@ -95,37 +124,62 @@ func scan(ctx context.Context, js jetstream.JetStream, span Range, yield func(*j
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
 
-	for next := max(span.From, 1); next <= last; {
-		msg, err := messages.Next(jetstream.NextMaxWait(scanPatience))
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case errors.Is(err, nats.ErrTimeout):
-			if done, err := ended(next, true); done {
-				return err
-			}
-			continue
-		case err != nil:
+	for delivery := uint64(1); ; delivery++ {
+		msg, err := s.await(ctx, messages)
+		if msg == nil {
 			return err
 		}
-		stored, pending, err := raw(msg)
-		if err != nil {
-			return err
+		stored, meta, err := raw(msg)
+		if err != nil || meta.Sequence.Consumer != delivery {
+			return cmp.Or(err, errScanGap)
 		}
-		if stored.Sequence > last || !yield(stored, nil) {
+		if stored.Sequence > s.last || !s.yield(stored, nil) || stored.Sequence == s.last {
 			return nil
 		}
-		if next = stored.Sequence + 1; pending == 0 && next <= last {
-			if done, err := ended(next, replicated); done {
-				return err
-			}
+		s.From = stored.Sequence + 1
+		if over, err := s.overAt(ctx, meta.NumPending); over || err != nil {
+			return err
 		}
 	}
-	return nil
 }
 
-func (span Range) consumerConfig() jetstream.OrderedConsumerConfig {
-	config := jetstream.OrderedConsumerConfig{FilterSubjects: span.Subjects, HeadersOnly: span.HeadersOnly, InactiveThreshold: 30 * time.Second}
+// await returns the next message, or neither it nor an error if none is left.
+func (s *scanner) await(ctx context.Context, messages jetstream.MessagesContext) (jetstream.Msg, error) {
+	for {
+		msg, err := messages.Next(jetstream.NextMaxWait(s.patience))
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		if !errors.Is(err, nats.ErrTimeout) {
+			return msg, err
+		}
+		switch more, err := s.holdsMore(ctx); {
+		case more:
+			return nil, errScanStalled
+		case err != nil || !s.Follow:
+			return nil, err
+		}
+	}
+}
+
+// overAt reports whether the scan ends when its consumer has so many messages
+// left. It may sit on a replica that is behind, so the leader has the last word.
+func (s *scanner) overAt(ctx context.Context, pending uint64) (bool, error) {
+	if pending > 0 || s.Follow {
+		return false, nil
+	}
+	if s.source.CachedInfo().Config.Replicas == 1 {
+		return true, nil
+	}
+	more, err := s.holdsMore(ctx)
+	return !more, err
+}
+
+func (span Range) consumerConfig() jetstream.ConsumerConfig {
+	config := jetstream.ConsumerConfig{
+		FilterSubjects: span.Subjects, HeadersOnly: span.HeadersOnly,
+		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
+	}
 	switch {
 	case span.From > 0:
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, span.From
@@ -135,18 +189,20 @@ func (span Range) consumerConfig() jetstream.OrderedConsumerConfig {
 	return config
 }
 
-// holdsMore reports whether a message of the range is at or after next.
-func (span Range) holdsMore(ctx context.Context, source jetstream.Stream, next uint64) (bool, error) {
-	subjects := span.Subjects
+// holdsMore asks the stream whether it has a message that the scan has not read.
+func (s *scanner) holdsMore(ctx context.Context) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*s.patience)
+	defer cancel()
+	subjects := s.Subjects
 	if len(subjects) == 0 {
 		subjects = []string{">"}
 	}
 	for _, subject := range subjects {
-		switch msg, err := source.GetLastMsgForSubject(ctx, subject); {
+		switch msg, err := s.source.GetLastMsgForSubject(ctx, subject); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
 		case err != nil:
 			return false, err
-		case msg.Sequence >= next && (span.From > 0 || !msg.Time.Before(span.Since)):
+		case msg.Sequence >= s.From && (s.From > 0 || !msg.Time.Before(s.Since)):
 			return true, nil
 		}
 	}
@@ -157,7 +213,5 @@ func (span Range) holdsMore(ctx context.Context, source jetstream.Stream, next u
 func discard(source jetstream.Stream, consumer jetstream.Consumer) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	if info := consumer.CachedInfo(); info != nil {
-		_ = source.DeleteConsumer(ctx, info.Name)
-	}
+	_ = source.DeleteConsumer(ctx, consumer.CachedInfo().Name)
 }

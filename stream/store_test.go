@@ -307,3 +307,28 @@ func TestKnownEventsInARequestLeaveTheOthersOneBatch(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, "49", last.Header.Get("Nats-Batch-Sequence"))
 }
+
+func TestScanOutlastsAConsumerThatFallsSilent(t *testing.T) {
+	t.Parallel()
+	s := streamtest.New(t)
+	events := make([]event.Event, 2000)
+	for i := range events {
+		events[i] = sample(fmt.Sprint(i))
+	}
+	_, err := s.AppendAll(t.Context(), events)
+	require.NoError(t, err)
+	source, err := s.JetStream().Stream(t.Context(), stream.Name)
+	require.NoError(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	var read []event.Event
+	for e, err := range s.Events(ctx, stream.Filter{}) {
+		require.NoError(t, err)
+		if read = append(read, e); len(read) == 1 {
+			_, err := source.PauseConsumer(ctx, <-source.ConsumerNames(ctx).Name(), time.Now().Add(time.Hour))
+			require.NoError(t, err)
+		}
+	}
+	require.Equal(t, ids(events), ids(read))
+}

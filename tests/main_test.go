@@ -107,7 +107,8 @@ func (s *site) serve() *rig.Receiver {
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() {
 		if receiver.Kill(); s.t.Failed() {
-			s.t.Log(receiver.Output())
+			output := receiver.Output()
+			s.t.Log(output[max(0, len(output)-4000):])
 		}
 	})
 	return receiver

@@ -192,7 +192,8 @@ func TestStalledUploadsNeitherExhaustMemoryNorBlock(t *testing.T) {
 	uploads.Wait()
 	require.Less(t, server.PeakMemory(), int64(256<<20))
 	large := standin.FundsEvent{OrderID: 2, FailReason: strings.Repeat("x", 7<<20)}.Body()
-	require.Equal(t, "200 RECEIVED", s.sendFunds(large))
+	// It may be asked to retry while the others are still being turned away.
+	eventually(t, func() error { return differs(s.sendFunds(large), "200 RECEIVED") })
 }
 
 func TestLogSaysWhyAndKeepsSecrets(t *testing.T) {
