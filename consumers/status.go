@@ -195,7 +195,8 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 		return 0, 0, fmt.Errorf("count unread events: %w", err)
 	}
 	_ = js.DeleteConsumer(ctx, stream.Name, counter.CachedInfo().Name) // else it expires
-	return counter.CachedInfo().NumPending, next, nil
+	// The leader has shown that there is one, which a replica may not have yet.
+	return max(1, counter.CachedInfo().NumPending), next, nil
 }
 
 // nextUnread returns the first offset of the consumer's sources after its
