@@ -179,3 +179,11 @@ func differs[T comparable](got, want T) error {
 	}
 	return nil
 }
+
+// try runs a command for [eventually], and puts its output in the error.
+func (s *site) try(args ...string) error {
+	if output, err := s.command(args...).CombinedOutput(); err != nil {
+		return fmt.Errorf("bridge %v: %w: %s", args, err, output)
+	}
+	return nil
+}

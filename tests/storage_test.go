@@ -183,13 +183,13 @@ func TestOutgrowTheEmbeddedServer(t *testing.T) {
 	// The server that took the upload goes, and the copies must do.
 	leader := cluster.Nodes[slices.IndexFunc(cluster.Nodes, func(node *rig.Node) bool { return filepath.Base(node.Dir) == info.Cluster.Leader })]
 	leader.Kill()
-	eventually(t, func() error { return next.command("backup", "--force", "cluster.backup").Run() })
+	eventually(t, func() error { return next.try("backup", "--force", "cluster.backup") })
 	require.NoError(t, leader.Start(t.Context()))
 	back := newSite(t, "")
 	back.run("restore", next.path("cluster.backup"))
 	require.Equal(t, s.contents(), back.contents())
 
-	eventually(t, func() error { return next.command("events").Run() })
+	eventually(t, func() error { return next.try("events") })
 	next.serve()
 	next.requireCarriesOn()
 }

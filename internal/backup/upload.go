@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -28,6 +29,8 @@ const (
 	// server reads the whole dedup window.
 	chunkTime = time.Minute
 	endTime   = 30 * time.Minute
+	// routeTime is how long a new subject may take to reach every server.
+	routeTime = 3 * time.Second
 )
 
 // upload creates the stream of a part from the messages that write adds.
@@ -118,6 +121,12 @@ func ask(ctx context.Context, conn *nats.Conn, subject string, data []byte, pati
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	msg, err := conn.RequestWithContext(ctx, subject, data)
+	// On a cluster the chunks' subject is named before every server knows of it.
+	// A request that nobody got is safe to repeat.
+	for start := time.Now(); errors.Is(err, nats.ErrNoResponders) && time.Since(start) < routeTime; {
+		time.Sleep(10 * time.Millisecond)
+		msg, err = conn.RequestWithContext(ctx, subject, data)
+	}
 	if err != nil || len(msg.Data) == 0 {
 		return "", err
 	}
