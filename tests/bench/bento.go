@@ -22,10 +22,10 @@ input:
   http_server: {path: /webhooks/6mm}
 pipeline:
   processors:
-    - mutation: |
-        let signed = (@"X-Agent-Timestamp" + @"X-Agent-Nonce" + content().string())
-        let valid = $signed.hash("hmac_sha256", %[2]q).encode("hex") == @"X-Agent-Signature" &&
-          (timestamp_unix() - @"X-Agent-Timestamp".number()).abs() <= 300
+    - mapping: |
+        let signed = (metadata("X-Agent-Timestamp") + metadata("X-Agent-Nonce") + content().string())
+        let valid = $signed.hash("hmac_sha256", %[2]q).encode("hex") == metadata("X-Agent-Signature") &&
+          (timestamp_unix() - metadata("X-Agent-Timestamp").number()).abs() <= 300
         meta subject = if $valid { "webhooks.6mm.transfer." + this.orderId.string() } else { "" }
         meta id = this.orderId.string() + ":" + this.targetStatus
 output:
