@@ -77,7 +77,7 @@ func (s *scale) pages(ctx context.Context, l *lab) (_ string, err error) {
 		}}
 	}
 	const row = `href="/events/OFFSET"`
-	return slowest(ctx, l, bridge.store,
+	times, err := slowest(ctx, l, bridge.store,
 		page("overview", "/", "Events stored"),
 		page("events", "/events", "Older"),
 		page("by id", "/events?q=ID", row),
@@ -90,6 +90,7 @@ func (s *scale) pages(ctx context.Context, l *lab) (_ string, err error) {
 		page("dead letters", "/dead", "Later"),
 		page("quarantine", "/quarantine", "Nothing in quarantine"),
 		page("refused", "/refused", "Nothing refused"))
+	return fmt.Sprintf("%s (serve %d MiB)", times, bridge.PeakMemory()>>20), err
 }
 
 func getPage(ctx context.Context, url string) ([]byte, error) {
