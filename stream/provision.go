@@ -105,7 +105,7 @@ func provision(ctx context.Context, js jetstream.JetStream, name, subjects strin
 	return config, nil
 }
 
-// dataLoss says how a stream that holds size bytes would lose acknowledged
+// dataLoss says how a stream that holds size bytes would lose
 // events if its settings went from current to config, or "" if it would not.
 func dataLoss(config, current jetstream.StreamConfig, size uint64) string {
 	const recreate = "; move its messages away and delete it, and the bridge creates it anew"
@@ -122,7 +122,7 @@ func dataLoss(config, current jetstream.StreamConfig, size uint64) string {
 		return fmt.Sprintf("has NATS's own max_age of %s, which deletes events inside the dedup window of %s; "+
 			"remove it (nats stream edit %s --max-age=0) and use stream.max_age", config.MaxAge, config.Duplicates, config.Name)
 	case config.MaxBytes != current.MaxBytes && config.MaxBytes > 0 && size > uint64(config.MaxBytes):
-		return fmt.Sprintf("holds %d bytes, so NATS would delete events to fit stream.max_bytes of %d; raise it, or run `bridge prune` first", size, config.MaxBytes)
+		return fmt.Sprintf("holds %d bytes, more than stream.max_bytes of %d, so it would refuse every event; raise it, or run `bridge prune` first", size, config.MaxBytes)
 	}
 	return ""
 }

@@ -148,7 +148,7 @@ func TestFullStreamRefusesAndKeepsWhatItHas(t *testing.T) {
 	require.ElementsMatch(t, accepted, ids(collect(t, s.Events(t.Context(), stream.Filter{}))))
 
 	_, err := stream.Provision(t.Context(), s.JetStream(), stream.Settings{MaxBytes: 1 << 10})
-	require.ErrorContains(t, err, "would delete events")
+	require.ErrorContains(t, err, "would refuse every event")
 	_, err = stream.Provision(t.Context(), s.JetStream(), stream.Settings{MaxBytes: -1})
 	require.NoError(t, err)
 	require.Equal(t, event.Stored, mustAppend(t, s.Store, sample(refused[0])).Outcome)

@@ -37,9 +37,6 @@ func manual(t *testing.T) map[string]string {
 func TestEveryConfigInTheManualIsValid(t *testing.T) {
 	t.Parallel()
 	for file, text := range manual(t) {
-		if filepath.Base(file) == "cluster.md" { // its own test runs it on a cluster
-			continue
-		}
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(text, -1) {
 			s := newSite(t, "")
 			s.write(conf.DefaultFile, block[1])

@@ -196,8 +196,8 @@ func (s *strike) fillDisk() error {
 	return target.disk.Free()
 }
 
-// fillStore brings the stream's limit down to just above its size. NATS would
-// delete events to fit a limit below it, so the senders wait meanwhile.
+// fillStore brings the stream's limit down to just above its size. The senders
+// wait meanwhile, as a bridge does not start on a stream that is over its limit.
 func (s *strike) fillStore() error {
 	resume := s.senders.hold()
 	err := s.limitStream(func(size int64) int64 { return size + 64<<10 })

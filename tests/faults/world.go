@@ -115,6 +115,11 @@ func (w *world) startNodes(ctx context.Context) (err error) {
 		if err := w.mount(s, filepath.Join(node.Dir, "jetstream")); err != nil {
 			return err
 		}
+		if s.disk != nil && !w.sabotage.noSync { // as docs/cluster.md asks
+			if err := s.disk.WriteThrough(); err != nil {
+				return err
+			}
+		}
 		s.start()
 	}
 	return w.nats.AwaitCluster(ctx)
