@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -31,18 +32,32 @@ var inboxTables = tables{"bridge_inbox", `
 func withTables(pool *pgxpool.Pool, all []tables, handle consumers.Handler) consumers.Handler {
 	return inbox.WithSchema(func(ctx context.Context) error {
 		for _, t := range all {
-			var exists bool
-			if err := pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, t.name).Scan(&exists); err != nil {
-				return err
-			}
-			if exists {
-				continue
-			}
-			// IF NOT EXISTS alone fails when two sessions race. The statements are one transaction.
-			if _, err := pool.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('bridge tables'));`+t.schema); err != nil {
+			if err := t.create(ctx, pool); err != nil {
 				return err
 			}
 		}
 		return nil
 	}, handle)
+}
+
+func (t tables) create(ctx context.Context, pool *pgxpool.Pool) error {
+	if exists, err := t.exist(ctx, pool); exists || err != nil {
+		return err
+	}
+	// The statements are one transaction. A session that loses the race must stop
+	// at the table: even an index that exists would wait for every open inbox
+	// transaction, and hold up all new ones meanwhile.
+	schema := strings.Replace(t.schema, "IF NOT EXISTS "+t.name+" ", t.name+" ", 1)
+	_, err := pool.Exec(ctx, `SELECT pg_advisory_xact_lock(hashtext('bridge tables'));`+schema)
+	if err != nil {
+		if exists, _ := t.exist(ctx, pool); exists {
+			return nil
+		}
+	}
+	return err
+}
+
+func (t tables) exist(ctx context.Context, pool *pgxpool.Pool) (exists bool, err error) {
+	err = pool.QueryRow(ctx, `SELECT to_regclass($1) IS NOT NULL`, t.name).Scan(&exists)
+	return exists, err
 }
