@@ -9,11 +9,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
+	"github.com/bridge/bridge/stream"
 )
 
 // StreamPrefix and a consumer's name make the name of the JetStream stream
-// that holds its state.
-const StreamPrefix = journal.StreamPrefix
+// that holds its state, in a store without a namespace.
+const StreamPrefix = stream.JournalPrefix
 
 // Export yields messages that make up the consumer's state at one moment, even
 // while it runs. To restore it, publish their subjects and payloads in order,

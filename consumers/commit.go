@@ -144,13 +144,13 @@ func (s *shift) checkLease() {
 
 // listen hears standbys, and operators who want their order obeyed now.
 func (s *shift) listen(ctx context.Context) (stop func(), err error) {
-	standby, err := s.conn().Subscribe(standbySubject(s.config.Name), func(msg *nats.Msg) {
+	standby, err := s.conn().Subscribe(standbySubject(s.store, s.config.Name), func(msg *nats.Msg) {
 		s.locked(func() { s.standbys[string(msg.Data)] = time.Now() })
 	})
 	if err != nil {
 		return nil, err
 	}
-	wake, err := s.conn().Subscribe(wakeSubject(s.config.Name), func(msg *nats.Msg) {
+	wake, err := s.conn().Subscribe(wakeSubject(s.store, s.config.Name), func(msg *nats.Msg) {
 		// One commit comes upon the order, and the next stores its effect.
 		if found := s.sync(ctx); found && s.sync(ctx) {
 			_ = msg.Respond(nil) // the operator does not depend on it

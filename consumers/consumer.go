@@ -113,7 +113,7 @@ func (c *Consumer) give(ctx context.Context, plan func() (order, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// Without an answer no copy is at work, or it finds the order at its next commit.
-	_, _ = c.store.JetStream().Conn().RequestWithContext(ctx, wakeSubject(c.name), nil)
+	_, _ = c.store.JetStream().Conn().RequestWithContext(ctx, wakeSubject(c.store, c.name), nil)
 	return nil
 }
 

@@ -43,7 +43,7 @@ func (s *shift) follow(ctx context.Context) error {
 		if err := f.receive(ctx, msg); err != nil {
 			stop(err)
 		}
-	}, jetstream.PullMaxBytes(int(s.conn().MaxPayload())+4<<20))
+	}, stream.PullLimit(durable, window, int(s.conn().MaxPayload())+4<<20))
 	if err != nil {
 		stop(nil)
 		return err
@@ -59,7 +59,7 @@ func (s *shift) recreate(ctx context.Context, position uint64) (jetstream.Consum
 	if err := deleteDurable(ctx, s.store, s.config.Name); err != nil {
 		return nil, err
 	}
-	return s.store.JetStream().CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{
+	return stream.CreateConsumer(ctx, s.store.JetStream(), s.store.Names().Stream(stream.Name), jetstream.ConsumerConfig{
 		Durable:        s.config.Name,
 		Description:    s.config.selection().describe(),
 		DeliverPolicy:  jetstream.DeliverByStartSequencePolicy,
@@ -67,12 +67,12 @@ func (s *shift) recreate(ctx context.Context, position uint64) (jetstream.Consum
 		AckPolicy:      jetstream.AckAllPolicy,
 		AckWait:        30 * 24 * time.Hour, // retries are ours to make
 		MaxAckPending:  window,
-		FilterSubjects: s.config.selection().subjects(),
+		FilterSubjects: s.config.selection().subjects(s.store.Names()),
 	})
 }
 
 func deleteDurable(ctx context.Context, store *stream.Store, name string) error {
-	if err := store.JetStream().DeleteConsumer(ctx, stream.Name, name); !errors.Is(err, jetstream.ErrConsumerNotFound) {
+	if err := store.JetStream().DeleteConsumer(ctx, store.Names().Stream(stream.Name), name); !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return err
 	}
 	return nil

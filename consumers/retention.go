@@ -17,7 +17,7 @@ import (
 
 // KeptStream holds copies of the pruned events that dead letters refer to. It
 // exists only once there is one.
-const KeptStream = "BRIDGE_KEPT"
+const KeptStream = stream.KeptName
 
 const (
 	keptPrefix        = "bridge.kept."
@@ -128,14 +128,14 @@ func (s *state) firstNeeded(nextUnread uint64) uint64 {
 // listKept returns the offsets that have a copy.
 func listKept(ctx context.Context, store *stream.Store) (map[uint64]bool, error) {
 	copies := map[uint64]bool{}
-	for msg, err := range stream.Scan(ctx, store.JetStream(), stream.Range{Stream: KeptStream, HeadersOnly: true}) {
+	for msg, err := range stream.Scan(ctx, store.JetStream(), stream.Range{Stream: store.Names().Stream(KeptStream), HeadersOnly: true}) {
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
 			break
 		}
 		if err != nil {
 			return nil, err
 		}
-		if offset, err := strconv.ParseUint(strings.TrimPrefix(msg.Subject, keptPrefix), 10, 64); err == nil {
+		if offset, err := strconv.ParseUint(strings.TrimPrefix(store.Names().PlainSubject(msg.Subject), keptPrefix), 10, 64); err == nil {
 			copies[offset] = true
 		}
 	}
@@ -147,15 +147,11 @@ func keep(ctx context.Context, store *stream.Store, offsets []uint64) error {
 		return nil
 	}
 	js := store.JetStream()
-	events, err := js.Stream(ctx, stream.Name)
+	events, err := js.Stream(ctx, store.Names().Stream(stream.Name))
 	if err != nil {
 		return err
 	}
-	_, err = js.CreateOrUpdateStream(ctx, jetstream.StreamConfig{
-		Name: KeptStream, Description: "Pruned events that dead letters refer to", Subjects: []string{keptPrefix + "*"},
-		Storage: jetstream.FileStorage, Replicas: store.Replicas(), MaxMsgsPerSubject: 1,
-	})
-	if err != nil {
+	if _, err := stream.EnsureStream(ctx, js, KeptStream, store.Replicas()); err != nil {
 		return err
 	}
 	for _, offset := range offsets {
@@ -166,7 +162,7 @@ func keep(ctx context.Context, store *stream.Store, offsets []uint64) error {
 		if err != nil {
 			return err
 		}
-		msg := &nats.Msg{Subject: keptSubject(offset), Header: nats.Header{keptSubjectHeader: {original.Subject}}, Data: original.Data}
+		msg := &nats.Msg{Subject: keptSubject(store, offset), Header: nats.Header{keptSubjectHeader: {store.Names().PlainSubject(original.Subject)}}, Data: original.Data}
 		for name, values := range original.Header {
 			if !strings.HasPrefix(name, "Nats-") {
 				msg.Header[name] = values
@@ -180,21 +176,23 @@ func keep(ctx context.Context, store *stream.Store, offsets []uint64) error {
 }
 
 func forget(ctx context.Context, store *stream.Store, offset uint64) error {
-	kept, err := store.JetStream().Stream(ctx, KeptStream)
+	kept, err := store.JetStream().Stream(ctx, store.Names().Stream(KeptStream))
 	if err != nil {
 		return err
 	}
-	return kept.Purge(ctx, jetstream.WithPurgeSubject(keptSubject(offset)))
+	return kept.Purge(ctx, jetstream.WithPurgeSubject(keptSubject(store, offset)))
 }
 
-func keptSubject(offset uint64) string { return keptPrefix + strconv.FormatUint(offset, 10) }
+func keptSubject(store *stream.Store, offset uint64) string {
+	return store.Names().Subject(keptPrefix + strconv.FormatUint(offset, 10))
+}
 
 // keptEvent returns the copy of a pruned event, or [stream.ErrNotFound].
 func keptEvent(ctx context.Context, store *stream.Store, offset uint64) (event.Event, error) {
-	kept, err := store.JetStream().Stream(ctx, KeptStream)
+	kept, err := store.JetStream().Stream(ctx, store.Names().Stream(KeptStream))
 	var msg *jetstream.RawStreamMsg
 	if err == nil {
-		msg, err = kept.GetLastMsgForSubject(ctx, keptSubject(offset))
+		msg, err = kept.GetLastMsgForSubject(ctx, keptSubject(store, offset))
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, jetstream.ErrMsgNotFound) {
 		err = stream.ErrNotFound

@@ -102,7 +102,7 @@ func (c *candidate) try(ctx context.Context) error {
 		return err
 	}
 	if c.mustStandBy(last.Holder, head.StoredAt, j.OpenedAt()) {
-		return c.conn().Publish(standbySubject(c.config.Name), []byte(processName()))
+		return c.conn().Publish(standbySubject(c.store, c.config.Name), []byte(processName()))
 	}
 
 	stored, writer, err := j.Load(ctx, nameTable)
@@ -183,5 +183,10 @@ func processName() string {
 }
 
 // Copies and operators reach the copy at work on these. No stream stores them.
-func standbySubject(name string) string { return "bridge.standby." + name }
-func wakeSubject(name string) string    { return "bridge.wake." + name }
+func standbySubject(store *stream.Store, name string) string {
+	return store.Names().Subject("bridge.standby." + name)
+}
+
+func wakeSubject(store *stream.Store, name string) string {
+	return store.Names().Subject("bridge.wake." + name)
+}

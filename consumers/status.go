@@ -92,7 +92,7 @@ func (c *Consumer) Status(ctx context.Context) (Status, error) {
 func (c *Consumer) status(ctx context.Context) (Status, error) {
 	// The durable is asked first. An event that moves from its count to the
 	// summary's meanwhile is then counted twice, and never missed.
-	durable, err := c.store.JetStream().Consumer(ctx, stream.Name, c.name)
+	durable, err := c.store.JetStream().Consumer(ctx, c.store.Names().Stream(stream.Name), c.name)
 	if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return Status{}, fmt.Errorf("read durable: %w", err)
 	}
@@ -174,7 +174,7 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 		info = durable.CachedInfo()
 		count = info.NumPending + uint64(info.NumAckPending)
 	}
-	usable := info != nil && info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects())
+	usable := info != nil && info.Config.Description == s.describe() && slices.Equal(info.Config.FilterSubjects, s.subjects(c.store.Names()))
 	among := uint64(math.MaxUint64)
 	if usable && count == 0 && info.TimeStamp.Sub(info.Created) > requestTimeout {
 		among = commit.MaxBatch // it learns of an event a moment after the sender does
@@ -187,14 +187,14 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 		return max(1, min(count, max(last, next)-next+1)), next, nil
 	}
 	js := c.store.JetStream()
-	counter, err := js.CreateConsumer(ctx, stream.Name, jetstream.ConsumerConfig{
-		FilterSubjects: s.subjects(), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next,
+	counter, err := stream.CreateConsumer(ctx, js, c.store.Names().Stream(stream.Name), jetstream.ConsumerConfig{
+		FilterSubjects: s.subjects(c.store.Names()), DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
 	})
 	if err != nil {
 		return 0, 0, fmt.Errorf("count unread events: %w", err)
 	}
-	_ = js.DeleteConsumer(ctx, stream.Name, counter.CachedInfo().Name) // else it expires
+	_ = js.DeleteConsumer(ctx, c.store.Names().Stream(stream.Name), counter.CachedInfo().Name) // else it expires
 	// The leader has shown that there is one, which a replica may not have yet.
 	return max(1, counter.CachedInfo().NumPending), next, nil
 }
@@ -202,13 +202,13 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 // nextUnread returns the first offset of the consumer's sources after its
 // position among so many of the newest events, or 0, and the stream's last offset.
 func (c *Consumer) nextUnread(ctx context.Context, s summary, among uint64) (next, last uint64, err error) {
-	events, err := c.store.JetStream().Stream(ctx, stream.Name)
+	events, err := c.store.JetStream().Stream(ctx, c.store.Names().Stream(stream.Name))
 	if err != nil {
-		return 0, 0, fmt.Errorf("open stream %s: %w", stream.Name, err)
+		return 0, 0, fmt.Errorf("open stream %s: %w", c.store.Names().Stream(stream.Name), err)
 	}
 	last = events.CachedInfo().State.LastSeq
 	after := max(s.Position, last-min(last, among))
-	for _, subject := range s.subjects() {
+	for _, subject := range s.subjects(c.store.Names()) {
 		switch msg, err := events.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject)); {
 		case errors.Is(err, jetstream.ErrMsgNotFound):
 		case err != nil:

@@ -68,10 +68,10 @@ func (s selection) selects(e *event.Event) bool {
 	return slices.Contains(s.Sources, e.Source) && s.Types.Match(e.Type)
 }
 
-func (s selection) subjects() []string {
+func (s selection) subjects(names stream.Names) []string {
 	subjects := make([]string, len(s.Sources))
 	for i, source := range s.Sources {
-		subjects[i] = stream.SourceSubjects(source)
+		subjects[i] = names.Subject(stream.SourceSubjects(source))
 	}
 	return subjects
 }

@@ -3,6 +3,7 @@
 package event
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
@@ -41,6 +42,9 @@ type Event struct {
 	// Offset is the event's position in the stream, from 1. It is 0 until the
 	// event is stored.
 	Offset uint64
+	// RecoveredFrom is the offset that the event first had, if it was lost there
+	// and has been stored again. It is 0 for any other event.
+	RecoveredFrom uint64
 	// Body is the request body, byte for byte, after any decompression. For a
 	// request that carries several events it is this event's part.
 	Body []byte
@@ -57,6 +61,10 @@ func (e Event) Key() string {
 	sum := sha256.Sum256(buf)
 	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }
+
+// OriginalOffset returns the offset that orders the event among those of its
+// resource: the one that it had before any recovery.
+func (e Event) OriginalOffset() uint64 { return cmp.Or(e.RecoveredFrom, e.Offset) }
 
 // Resource is the unit of ordering: its events are handled one at a time.
 type Resource struct {

@@ -22,6 +22,8 @@ type Server struct {
 	URL string
 	// Domain is the JetStream domain, if there is one.
 	Domain string
+	// Namespace is the bridge's nats.namespace, if it has one.
+	Namespace string
 	// Options add credentials, TLS and the like.
 	Options []nats.Option
 }
@@ -45,10 +47,15 @@ func (s Server) Connect() (jetstream.JetStream, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
+	js, err := jetstream.New(conn)
 	if s.Domain != "" {
-		return jetstream.NewWithDomain(conn, s.Domain)
+		js, err = jetstream.NewWithDomain(conn, s.Domain)
 	}
-	return jetstream.New(conn)
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return namespaced{js, Names{s.Namespace}}, nil
 }
 
 // Dial opens the store on a NATS server that a bridge writes to. Close it when

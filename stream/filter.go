@@ -42,8 +42,8 @@ func (f Filter) Match(e event.Event) bool {
 }
 
 // span returns the part of the stream that holds all that the filter selects.
-func (f Filter) span() Range {
-	span := Range{Stream: Name, From: f.From, To: f.To, Follow: f.Follow}
+func (f Filter) span(names Names) Range {
+	span := Range{Stream: names.Stream(Name), From: f.From, To: f.To, Follow: f.Follow}
 	if !f.Since.IsZero() {
 		span.Since = f.Since.Add(-clockSlack)
 	}
@@ -53,7 +53,7 @@ func (f Filter) span() Range {
 	}
 	for _, source := range sources {
 		if source != "" || f.ResourceType != "" || f.ResourceID != "" {
-			span.Subjects = append(span.Subjects, subjectPrefix+wildcard(source)+"."+wildcard(f.ResourceType)+"."+wildcard(f.ResourceID))
+			span.Subjects = append(span.Subjects, names.Subject(subjectPrefix+wildcard(source)+"."+wildcard(f.ResourceType)+"."+wildcard(f.ResourceID)))
 		}
 	}
 	return span
@@ -70,7 +70,7 @@ func wildcard(text string) string {
 // Events yields the selected events, oldest first, in bounded memory.
 func (s *Store) Events(ctx context.Context, filter Filter) iter.Seq2[event.Event, error] {
 	return func(yield func(event.Event, error) bool) {
-		for msg, err := range Scan(ctx, s.js, filter.span()) {
+		for msg, err := range s.Scan(ctx, filter.span(s.Names())) {
 			if err != nil {
 				yield(event.Event{}, err)
 				return

@@ -17,20 +17,20 @@ import (
 
 // The headers of a stored event. docs/stream.md describes them.
 const (
-	headerID           = "Bridge-Id"
-	headerType         = "Bridge-Type"
-	headerResourceType = "Bridge-Resource-Type"
-	headerResourceID   = "Bridge-Resource-Id"
-	headerSequence     = "Bridge-Sequence"
-	headerSequenceKind = "Bridge-Sequence-Kind"
-	headerMerchant     = "Bridge-Merchant"
-	headerEnvironment  = "Bridge-Environment"
-	headerReceivedAt   = "Bridge-Received-At"
+	headerID            = "Bridge-Id"
+	headerType          = "Bridge-Type"
+	headerResourceType  = "Bridge-Resource-Type"
+	headerResourceID    = "Bridge-Resource-Id"
+	headerSequence      = "Bridge-Sequence"
+	headerSequenceKind  = "Bridge-Sequence-Kind"
+	headerMerchant      = "Bridge-Merchant"
+	headerEnvironment   = "Bridge-Environment"
+	headerReceivedAt    = "Bridge-Received-At"
+	headerRecoveredFrom = "Bridge-Recovered-From"
 )
 
 const (
-	subjectPrefix = "webhooks."
-	clockKind     = "time"
+	clockKind = "time"
 	// maxToken keeps subjects far below the server's limit on a protocol line,
 	// and bounds the memory that it holds for each.
 	maxToken = 128
@@ -38,13 +38,14 @@ const (
 	maxHeaders = 64 << 10
 )
 
-// Subject returns the subject of a resource's events. Different resources
-// never share one.
+// Subject returns the subject of a resource's events, without a namespace.
+// Different resources never share one.
 func Subject(r event.Resource) string {
 	return subjectPrefix + r.Source + "." + token(r.Type) + "." + token(r.ID)
 }
 
-// SourceSubjects returns the wildcard subject of all events of a source.
+// SourceSubjects returns the wildcard subject of all events of a source,
+// without a namespace.
 func SourceSubjects(source string) string { return subjectPrefix + source + ".>" }
 
 // token makes a subject token of any text. Escaping never yields "%" alone or
@@ -116,7 +117,7 @@ func (r *headerReader) number(name string) (value int64, present bool) {
 	return value, true
 }
 
-func encode(e event.Event) *nats.Msg {
+func (n Names) encode(e event.Event) *nats.Msg {
 	w := newHeaderWriter()
 	w.set(jetstream.MsgIDHeader, e.Key())
 	w.set(headerID, e.ID)
@@ -130,7 +131,10 @@ func encode(e event.Event) *nats.Msg {
 	w.set(headerMerchant, e.Merchant)
 	w.set(headerEnvironment, e.Environment)
 	w.set(headerReceivedAt, e.ReceivedAt.UTC().Format(time.RFC3339Nano))
-	return &nats.Msg{Subject: Subject(e.Resource()), Header: w.header, Data: e.Body}
+	if e.RecoveredFrom != 0 {
+		w.set(headerRecoveredFrom, strconv.FormatUint(e.RecoveredFrom, 10))
+	}
+	return &nats.Msg{Subject: n.Subject(Subject(e.Resource())), Header: w.header, Data: e.Body}
 }
 
 // Decode returns the event in a message that a consumer of the stream got.
@@ -156,7 +160,7 @@ func raw(msg jetstream.Msg) (*jetstream.RawStreamMsg, *jetstream.MsgMetadata, er
 // DecodeStored returns the event in a message that was read by its sequence.
 func DecodeStored(msg *jetstream.RawStreamMsg) (event.Event, error) {
 	r := headerReader{header: msg.Header}
-	source, _, _ := strings.Cut(strings.TrimPrefix(msg.Subject, subjectPrefix), ".")
+	source, _, _ := strings.Cut(after(subjectPrefix, msg.Subject), ".")
 	e := event.Event{
 		Source:       source,
 		ID:           r.text(headerID),
@@ -168,6 +172,9 @@ func DecodeStored(msg *jetstream.RawStreamMsg) (event.Event, error) {
 		ReceivedAt:   r.time(headerReceivedAt),
 		Offset:       msg.Sequence,
 		Body:         msg.Data,
+	}
+	if offset, present := r.number(headerRecoveredFrom); present {
+		e.RecoveredFrom = uint64(offset)
 	}
 	if value, present := r.number(headerSequence); present {
 		e.Sequence = event.Sequence{Kind: event.Counter, Value: value}

@@ -35,8 +35,6 @@ type Settings struct {
 	MaxBytes int64
 	// Replicas is 3 by default on a cluster, and 1 elsewhere.
 	Replicas int
-	// FirstOffset is where an event stream starts if it has to be created.
-	FirstOffset uint64
 	// StagedInMemory says that the server does not stage batches on disk, so
 	// that small ones pay off too.
 	StagedInMemory bool
@@ -45,7 +43,7 @@ type Settings struct {
 // Provision creates the event stream and the quarantine on js, or brings
 // existing ones in line with settings, and opens the store.
 func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (*Store, error) {
-	events, err := provision(ctx, js, Name, subjectPrefix+">", settings.FirstOffset, func(config *jetstream.StreamConfig) {
+	events, err := provision(ctx, js, Name, func(config *jetstream.StreamConfig) {
 		config.Duplicates = cmp.Or(settings.DedupWindow, max(config.Duplicates, DefaultDedupWindow))
 		config.MaxBytes = cmp.Or(settings.MaxBytes, config.MaxBytes)
 		config.Replicas = cmp.Or(settings.Replicas, config.Replicas)
@@ -54,7 +52,7 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 	if err != nil {
 		return nil, err
 	}
-	_, err = provision(ctx, js, QuarantineName, quarantinePrefix+">", 0, func(config *jetstream.StreamConfig) {
+	_, err = provision(ctx, js, QuarantineName, func(config *jetstream.StreamConfig) {
 		config.Replicas = events.Replicas
 		if settings.MaxBytes > 0 {
 			config.MaxBytes = max(config.MaxBytes, settings.MaxBytes/8, minQuarantineBytes)
@@ -65,19 +63,27 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, js, settings.StagedInMemory)
+	if _, err := EnsureStream(ctx, js, LedgerName, events.Replicas); err != nil {
+		return nil, err
+	}
+	store, err := open(ctx, js, settings.StagedInMemory)
+	if err != nil {
+		return nil, err
+	}
+	return store, store.openAccounts(ctx)
 }
 
 // provision creates or updates one stream and returns its settings.
-func provision(ctx context.Context, js jetstream.JetStream, name, subjects string, first uint64, adjust func(*jetstream.StreamConfig)) (jetstream.StreamConfig, error) {
-	current := jetstream.StreamConfig{Name: name, Storage: jetstream.FileStorage, Replicas: 1, FirstSeq: first}
+func provision(ctx context.Context, js jetstream.JetStream, plain string, adjust func(*jetstream.StreamConfig)) (jetstream.StreamConfig, error) {
+	current, _ := NamesOf(js).Definition(plain)
+	name, subjects, exists := current.Name, current.Subjects[0], false
 	if js.Conn().ConnectedClusterName() != "" {
 		current.Replicas = 3
 	}
 	var size uint64
 	switch existing, err := openStream(ctx, js, name); {
 	case err == nil:
-		current, size = existing.CachedInfo().Config, existing.CachedInfo().State.Bytes
+		current, size, exists = existing.CachedInfo().Config, existing.CachedInfo().State.Bytes, true
 	case !errors.Is(err, ErrNoStream):
 		return current, err
 	}
@@ -96,7 +102,7 @@ func provision(ctx context.Context, js jetstream.JetStream, name, subjects strin
 	if problem := dataLoss(config, current, size); problem != "" {
 		return config, fmt.Errorf("stream %s %s", name, problem)
 	}
-	if reflect.DeepEqual(config, current) {
+	if exists && reflect.DeepEqual(config, current) {
 		return config, nil
 	}
 	if _, err := js.CreateOrUpdateStream(ctx, config); err != nil {

@@ -16,14 +16,12 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/commit"
+	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/offsets"
 )
 
-// QuarantineName is the JetStream stream that holds quarantined requests.
-const QuarantineName = "WEBHOOKS_QUARANTINE"
-
 const (
-	quarantinePrefix = "quarantine."
-
 	headerDetail   = "Bridge-Detail"
 	headerOriginal = "Bridge-Original"
 	headerRequest  = "Bridge-Request"
@@ -35,14 +33,26 @@ const (
 // Quarantine keeps q and returns once it is on disk. For each source, reason
 // and id it keeps a body once, however often it comes.
 func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
-	msg := encodeQuarantined(q)
-	_, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(0))
-	if err == nil {
-		return nil
+	done, err := s.admit(ctx, diskCost(q.Body))
+	if err != nil {
+		return err
 	}
-	// The refusal may come while the twin is still being replicated, so only
-	// reading it proves that it is stored.
-	if _, getErr := s.quarantine.GetLastMsgForSubject(ctx, msg.Subject); getErr != nil {
+	defer done()
+	msg := s.Names().encodeQuarantined(q)
+	_, err = s.quarantine.write(ctx, func() ([]commit.Ack, error) {
+		ack, err := s.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(0))
+		if err == nil {
+			return []commit.Ack{{Sequence: ack.Sequence}}, nil
+		}
+		// The refusal may come while the twin is still being replicated, so only
+		// reading it proves that it is stored.
+		twin, getErr := s.quarantine.source().GetLastMsgForSubject(ctx, msg.Subject)
+		if getErr != nil {
+			return nil, err
+		}
+		return []commit.Ack{{Sequence: twin.Sequence, Duplicate: true}}, nil
+	})
+	if err != nil {
 		return fmt.Errorf("quarantine request: %w", err)
 	}
 	return nil
@@ -50,11 +60,11 @@ func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
 
 // Quarantined returns the quarantined request at an offset, or [ErrNotFound].
 func (s *Store) Quarantined(ctx context.Context, offset uint64) (event.Quarantined, error) {
-	msg, err := get(ctx, s.quarantine, offset)
+	msg, err := s.quarantine.get(ctx, offset)
 	if err != nil {
 		return event.Quarantined{}, fmt.Errorf("quarantine %w", err)
 	}
-	return decodeQuarantined(msg)
+	return DecodeQuarantined(msg)
 }
 
 // QuarantineFilter selects quarantined requests. A zero field selects all.
@@ -67,14 +77,14 @@ type QuarantineFilter struct {
 
 // QuarantineList yields the selected requests, oldest first.
 func (s *Store) QuarantineList(ctx context.Context, filter QuarantineFilter) iter.Seq2[event.Quarantined, error] {
-	subject := quarantinePrefix + wildcard(filter.Source) + "." + wildcard(string(filter.Reason)) + ".*"
+	subject := s.Names().Subject(quarantinePrefix + wildcard(filter.Source) + "." + wildcard(string(filter.Reason)) + ".*")
 	return func(yield func(event.Quarantined, error) bool) {
-		for msg, err := range Scan(ctx, s.js, Range{Stream: QuarantineName, Subjects: []string{subject}, From: filter.From}) {
+		for msg, err := range s.Scan(ctx, Range{Stream: s.quarantine.name, Subjects: []string{subject}, From: filter.From}) {
 			if err != nil {
 				yield(event.Quarantined{}, err)
 				return
 			}
-			if !yield(decodeQuarantined(msg)) {
+			if !yield(DecodeQuarantined(msg)) {
 				return
 			}
 		}
@@ -83,16 +93,20 @@ func (s *Store) QuarantineList(ctx context.Context, filter QuarantineFilter) ite
 
 // DropQuarantined deletes the quarantined request at an offset.
 func (s *Store) DropQuarantined(ctx context.Context, offset uint64) error {
-	if _, err := get(ctx, s.quarantine, offset); err != nil {
+	if _, err := s.quarantine.get(ctx, offset); err != nil {
 		return fmt.Errorf("quarantine %w", err)
 	}
-	if err := s.quarantine.DeleteMsg(ctx, offset); err != nil {
+	err := s.ledger.Record(ctx, ledger.Quarantine, ledger.Account{Removed: offsets.Of(offset)})
+	if err == nil {
+		err = s.quarantine.source().DeleteMsg(ctx, offset)
+	}
+	if err != nil {
 		return fmt.Errorf("drop quarantine offset %d: %w", offset, err)
 	}
 	return nil
 }
 
-func encodeQuarantined(q event.Quarantined) *nats.Msg {
+func (n Names) encodeQuarantined(q event.Quarantined) *nats.Msg {
 	note := func(text string) string { return text[:min(len(text), maxNote)] }
 	w := newHeaderWriter()
 	w.set(headerID, note(q.ID))
@@ -113,12 +127,13 @@ func encodeQuarantined(q event.Quarantined) *nats.Msg {
 	digest.Write([]byte(event.Escape(q.ID) + "\n"))
 	digest.Write(q.Body)
 	subject := quarantinePrefix + q.Source + "." + string(q.Reason) + "." + hex.EncodeToString(digest.Sum(nil))
-	return &nats.Msg{Subject: subject, Header: w.header, Data: q.Body}
+	return &nats.Msg{Subject: n.Subject(subject), Header: w.header, Data: q.Body}
 }
 
-func decodeQuarantined(msg *jetstream.RawStreamMsg) (event.Quarantined, error) {
+// DecodeQuarantined returns the request in a message of the quarantine.
+func DecodeQuarantined(msg *jetstream.RawStreamMsg) (event.Quarantined, error) {
 	r := headerReader{header: msg.Header}
-	source, rest, _ := strings.Cut(strings.TrimPrefix(msg.Subject, quarantinePrefix), ".")
+	source, rest, _ := strings.Cut(after(quarantinePrefix, msg.Subject), ".")
 	reason, _, _ := strings.Cut(rest, ".")
 	original, _ := r.number(headerOriginal)
 	request, err := base64.StdEncoding.DecodeString(r.text(headerRequest))

@@ -6,7 +6,8 @@ import (
 	"fmt"
 )
 
-// Ready returns why an event could not be stored now, or nil. It writes nothing.
+// Ready returns why an event could not be stored now, or nil. It writes
+// nothing, except to find out whether a write that has failed would fail again.
 func (s *Store) Ready(ctx context.Context) error {
 	if !s.js.Conn().IsConnected() {
 		return errors.New("not connected to NATS")
@@ -25,6 +26,9 @@ func (s *Store) Ready(ctx context.Context) error {
 		if need := max(int64(info.State.Bytes/max(info.State.Msgs, 1)), s.refusedSize.Load()); room <= need {
 			return fmt.Errorf("the stream is full: it holds %d of %d bytes", info.State.Bytes, limit)
 		}
+	}
+	if err := s.events.probe(ctx, int(s.refusedSize.Load())); err != nil {
+		return fmt.Errorf("the last write failed, and none has succeeded since: %w", err)
 	}
 	return nil
 }

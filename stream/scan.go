@@ -47,14 +47,46 @@ type Range struct {
 	// Follow waits for new messages. Otherwise the range ends with the last
 	// message that is stored when the scan starts.
 	Follow bool
+	// Replica names the server whose copy to read, whole or not. The default is
+	// the stream's leader.
+	Replica string
+}
+
+// Scan is [Scan] for the events or the quarantine. On a cluster it reads only
+// from a server that holds all that the ledger expects, and it leaves out fillers.
+func (s *Store) Scan(ctx context.Context, span Range) iter.Seq2[*jetstream.RawStreamMsg, error] {
+	t := s.events
+	if span.Stream == s.quarantine.name {
+		t = s.quarantine
+	}
+	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
+		for msg, err := range scan(ctx, s.js, span, t.wholeLeader) {
+			if (err != nil || msg.Subject != t.filler) && !yield(msg, err) {
+				return
+			}
+		}
+	}
 }
 
 // Scan yields the messages of a range in order, in bounded memory. An error
 // is the last thing that it yields.
 func Scan(ctx context.Context, js jetstream.JetStream, span Range) iter.Seq2[*jetstream.RawStreamMsg, error] {
+	return scan(ctx, js, span, func(ctx context.Context) (string, error) {
+		if span.Replica != "" {
+			return span.Replica, nil
+		}
+		source, err := js.Stream(ctx, span.Stream)
+		if err != nil {
+			return "", err
+		}
+		return leaderOf(source.CachedInfo())
+	})
+}
+
+func scan(ctx context.Context, js jetstream.JetStream, span Range, server func(context.Context) (string, error)) iter.Seq2[*jetstream.RawStreamMsg, error] {
 	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
-		s := scanner{Range: span, conn: js.Conn(), yield: yield, patience: scanPatience}
-		if err := s.run(ctx, js); err != nil {
+		s := scanner{Range: span, js: js, server: server, yield: yield, patience: scanPatience}
+		if err := s.run(ctx); err != nil {
 			yield(nil, fmt.Errorf("read stream %s: %w", span.Stream, err))
 		}
 	}
@@ -63,15 +95,17 @@ func Scan(ctx context.Context, js jetstream.JetStream, span Range) iter.Seq2[*je
 // scanner is a scan under way. From is the next sequence once it has read one.
 type scanner struct {
 	Range
-	conn     *nats.Conn
+	js jetstream.JetStream
+	// server chooses which replica to read.
+	server   func(context.Context) (string, error)
 	source   jetstream.Stream
 	yield    func(*jetstream.RawStreamMsg, error) bool
 	last     uint64
 	patience time.Duration
 }
 
-func (s *scanner) run(ctx context.Context, js jetstream.JetStream) (err error) {
-	if s.source, err = js.Stream(ctx, s.Stream); err != nil {
+func (s *scanner) run(ctx context.Context) (err error) {
+	if s.source, err = s.js.Stream(ctx, s.Stream); err != nil {
 		return err
 	}
 	if s.last = s.source.CachedInfo().State.LastSeq; s.Follow {
@@ -94,7 +128,7 @@ func (s *scanner) run(ctx context.Context, js jetstream.JetStream) (err error) {
 		} else if errors.Is(err, errScanStalled) {
 			s.patience *= 2 // the server may only be slow to find the first
 		}
-		if err == nil || s.conn.IsClosed() || errors.Is(err, jetstream.ErrStreamNotFound) || (tries >= scanTries && !s.Follow) {
+		if err == nil || s.js.Conn().IsClosed() || errors.Is(err, jetstream.ErrStreamNotFound) || (tries >= scanTries && !s.Follow) {
 			return err
 		}
 		select {
@@ -107,9 +141,8 @@ func (s *scanner) run(ctx context.Context, js jetstream.JetStream) (err error) {
 
 // pass reads on through one consumer, and returns nil if the scan is over.
 func (s *scanner) pass(ctx context.Context) error {
-	brief, cancel := context.WithTimeout(ctx, 2*s.patience)
-	defer cancel()
-	consumer, err := s.source.CreateConsumer(brief, s.consumerConfig())
+	barrier := newSyncBarrier(s.js, func() jetstream.Stream { return s.source })
+	consumer, err := s.createConsumer(ctx)
 	if err != nil {
 		return err
 	}
@@ -117,7 +150,7 @@ func (s *scanner) pass(ctx context.Context) error {
 	if over, err := s.overAt(ctx, consumer.CachedInfo().NumPending); over || err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(scanMessages, scanBytes))
+	messages, err := consumer.Messages(PullLimit(consumer, scanMessages, scanBytes))
 	if err != nil {
 		return err
 	}
@@ -133,6 +166,11 @@ func (s *scanner) pass(ctx context.Context) error {
 		if err != nil || meta.Sequence.Consumer != delivery {
 			return cmp.Or(err, errScanGap)
 		}
+		if s.Follow && !s.Unsynced {
+			if err := barrier.pass(ctx, msg); err != nil {
+				return err
+			}
+		}
 		if stored.Sequence > s.last || !s.yield(stored, nil) || stored.Sequence == s.last {
 			return nil
 		}
@@ -141,6 +179,22 @@ func (s *scanner) pass(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// createConsumer returns a consumer that reads the chosen replica.
+func (s *scanner) createConsumer(ctx context.Context) (jetstream.Consumer, error) {
+	source, err := s.js.Stream(ctx, s.Stream) // its replicas may have changed
+	if err != nil {
+		return nil, err
+	}
+	s.source = source
+	var server string
+	if source.CachedInfo().Config.Replicas > 1 {
+		if server, err = s.server(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return createOn(ctx, s.js, source, server, s.consumerConfig(), 2*s.patience)
 }
 
 // await returns the next message, or neither it nor an error if none is left.
@@ -163,12 +217,12 @@ func (s *scanner) await(ctx context.Context, messages jetstream.MessagesContext)
 }
 
 // overAt reports whether the scan ends when its consumer has so many messages
-// left. It may sit on a replica that is behind, so the leader has the last word.
+// left. Its server may have stopped leading, so the leader has the last word.
 func (s *scanner) overAt(ctx context.Context, pending uint64) (bool, error) {
 	if pending > 0 || s.Follow {
 		return false, nil
 	}
-	if s.source.CachedInfo().Config.Replicas == 1 {
+	if s.source.CachedInfo().Config.Replicas == 1 || s.Replica != "" {
 		return true, nil
 	}
 	more, err := s.holdsMore(ctx)

@@ -6,21 +6,17 @@
 package stream
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"sync/atomic"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/commit"
+	"github.com/bridge/bridge/internal/ledger"
 )
-
-// Name is the JetStream stream that holds the events.
-const Name = "WEBHOOKS"
 
 // recordOverhead is what the NATS file store adds to a message.
 const recordOverhead = 34
@@ -34,12 +30,12 @@ var (
 
 // Store is the event stream and its quarantine. It is safe for concurrent use.
 type Store struct {
-	js         jetstream.JetStream
-	events     jetstream.Stream
-	quarantine jetstream.Stream
-	config     jetstream.StreamConfig // of events, when it was opened
-	writer     *commit.Writer
-	bodies     recentBodies
+	js                 jetstream.JetStream
+	ledger             *ledger.Ledger
+	events, quarantine *tracked
+	writer             *commit.Writer
+	bodies             recentBodies
+	guard              Guard
 	// refusedSize is about the size of the last event, if storing it failed.
 	refusedSize atomic.Int64
 }
@@ -48,18 +44,24 @@ type Store struct {
 func Open(ctx context.Context, js jetstream.JetStream) (*Store, error) { return open(ctx, js, false) }
 
 func open(ctx context.Context, js jetstream.JetStream, stagedInMemory bool) (*Store, error) {
-	events, err := openStream(ctx, js, Name)
-	if err != nil {
-		return nil, err
+	s, names := &Store{js: js, bodies: newRecentBodies()}, NamesOf(js)
+	s.ledger = ledger.New(js, names.Stream(LedgerName), names.Subject(ledgerPrefix), func(ctx context.Context) error {
+		_, err := EnsureStream(ctx, js, LedgerName, s.Replicas())
+		return err
+	})
+	s.events = newTracked(js, s.ledger, ledger.Events, Name, subjectPrefix)
+	s.quarantine = newTracked(js, s.ledger, ledger.Quarantine, QuarantineName, quarantinePrefix)
+	for _, t := range s.tracked() {
+		if _, err := t.info(ctx); err != nil {
+			return nil, err
+		}
 	}
-	quarantine, err := openStream(ctx, js, QuarantineName)
-	if err != nil {
-		return nil, err
-	}
-	config := events.CachedInfo().Config
-	writer := commit.NewWriter(js, commit.Options{Atomic: config.AllowAtomicPublish, Replicated: config.Replicas > 1, StagedInMemory: stagedInMemory})
-	return &Store{js: js, events: events, quarantine: quarantine, config: config, writer: writer, bodies: newRecentBodies()}, nil
+	config := s.events.config()
+	s.writer = commit.NewWriter(js, commit.Options{Atomic: config.AllowAtomicPublish, Replicated: config.Replicas > 1, StagedInMemory: stagedInMemory})
+	return s, nil
 }
+
+func (s *Store) tracked() []*tracked { return []*tracked{s.events, s.quarantine} }
 
 func openStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
 	s, err := js.Stream(ctx, name)
@@ -73,91 +75,40 @@ func openStream(ctx context.Context, js jetstream.JetStream, name string) (jetst
 }
 
 // Close closes the store's connection to NATS.
-func (s *Store) Close() { s.js.Conn().Close() }
+func (s *Store) Close() {
+	s.js.Conn().Close()
+	for _, t := range s.tracked() {
+		t.markFile.close()
+	}
+}
+
+// Names returns the names of the store's streams and subjects.
+func (s *Store) Names() Names { return NamesOf(s.js) }
+
+// Ledger returns the record of what the store should hold.
+func (s *Store) Ledger() *ledger.Ledger { return s.ledger }
 
 // JetStream returns the connection that the store uses.
 func (s *Store) JetStream() jetstream.JetStream { return s.js }
 
 // Replicas returns the number of copies that NATS keeps of each event.
-func (s *Store) Replicas() int { return s.config.Replicas }
+func (s *Store) Replicas() int { return s.events.config().Replicas }
 
 // MaxBody returns the largest body that the server takes beside any headers.
 func (s *Store) MaxBody() int {
 	payload := int(s.js.Conn().MaxPayload())
-	if limit := int(s.config.MaxMsgSize); limit > 0 {
+	if limit := int(s.events.config().MaxMsgSize); limit > 0 {
 		payload = min(payload, limit)
 	}
 	return max(payload-maxHeaders, payload/2)
 }
 
 // Info asks the server for the event stream's settings and size.
-func (s *Store) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
-	// Stream.Info writes to its receiver, which other goroutines are reading.
-	fresh, err := openStream(ctx, s.js, Name)
-	if err != nil {
-		return nil, err
-	}
-	return fresh.CachedInfo(), nil
-}
-
-// Append stores e unless its identity is already there, and returns once the
-// one or the other is on disk. After an error e may yet be stored, and its
-// body must not be reused.
-func (s *Store) Append(ctx context.Context, e event.Event) (event.Receipt, error) {
-	receipts, err := s.AppendAll(ctx, []event.Event{e})
-	if err != nil {
-		return event.Receipt{}, err
-	}
-	return receipts[0], nil
-}
-
-// AppendAll is [Store.Append] for the events of one request, in their order.
-func (s *Store) AppendAll(ctx context.Context, events []event.Event) ([]event.Receipt, error) {
-	msgs := make([]*nats.Msg, len(events))
-	for i, e := range events {
-		msgs[i] = encode(e)
-	}
-	acks, err := s.writer.PublishInOrder(ctx, msgs)
-	if err != nil {
-		s.refusedSize.Store(int64(msgs[0].Size()) + recordOverhead)
-		return nil, fmt.Errorf("store event: %w", err)
-	}
-	if s.refusedSize.Load() != 0 && len(acks) > 0 && !acks[0].Duplicate {
-		s.refusedSize.Store(0)
-	}
-	receipts := make([]event.Receipt, len(events))
-	for i, e := range events {
-		if receipts[i], err = s.receipt(ctx, e, acks[i]); err != nil {
-			return nil, err
-		}
-	}
-	return receipts, nil
-}
-
-// receipt tells a repeat from a conflict by reading the original, so that the
-// answer is the same after a restart and from every copy of the bridge.
-func (s *Store) receipt(ctx context.Context, e event.Event, ack commit.Ack) (event.Receipt, error) {
-	if !ack.Duplicate {
-		s.bodies.add(ack.Sequence, e.Body)
-		return event.Receipt{Outcome: event.Stored, Offset: ack.Sequence}, nil
-	}
-	if s.bodies.has(ack.Sequence, e.Body) {
-		return event.Receipt{Outcome: event.Repeated, Offset: ack.Sequence}, nil
-	}
-	original, err := get(ctx, s.events, ack.Sequence)
-	switch {
-	case errors.Is(err, ErrNotFound): // an operator removed it, so there is nothing to contradict
-	case err != nil:
-		return event.Receipt{}, err
-	case !bytes.Equal(original.Data, e.Body):
-		return event.Receipt{Outcome: event.Conflicting, Offset: ack.Sequence}, nil
-	}
-	return event.Receipt{Outcome: event.Repeated, Offset: ack.Sequence}, nil
-}
+func (s *Store) Info(ctx context.Context) (*jetstream.StreamInfo, error) { return s.events.info(ctx) }
 
 // Event returns the event at an offset, or [ErrNotFound].
 func (s *Store) Event(ctx context.Context, offset uint64) (event.Event, error) {
-	msg, err := get(ctx, s.events, offset)
+	msg, err := s.events.get(ctx, offset)
 	if err != nil {
 		return event.Event{}, err
 	}

@@ -123,5 +123,5 @@ func readPart(ctx context.Context, r *reader) (p part, err error) {
 
 // isState reports whether a stream belongs to the consumers.
 func isState(name string) bool {
-	return name == consumers.KeptStream || strings.HasPrefix(name, consumers.StreamPrefix)
+	return name == stream.LedgerName || name == consumers.KeptStream || strings.HasPrefix(name, consumers.StreamPrefix)
 }

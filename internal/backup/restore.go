@@ -27,10 +27,10 @@ func (f *File) Restore(ctx context.Context, target Target) error {
 	if err := checkVersion(conn.ConnectedServerVersion()); err != nil {
 		return err
 	}
-	if retention.Restore.Running(ctx, conn) {
+	if retention.Restore.Running(ctx, target.JetStream) {
 		return errors.New("another `bridge restore` is at work on this store")
 	}
-	end, err := retention.Restore.Begin(conn)
+	end, err := retention.Restore.Begin(target.JetStream)
 	if err != nil {
 		return err
 	}

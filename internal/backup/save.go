@@ -48,7 +48,7 @@ type Options struct {
 // appears at path only when it is whole and on disk.
 func Save(ctx context.Context, store *stream.Store, path string, opts Options) (summary Summary, err error) {
 	// No prune starts meanwhile. One that is under way makes the copy start over.
-	end, err := retention.Backup.Begin(store.JetStream().Conn())
+	end, err := retention.Backup.Begin(store.JetStream())
 	if err != nil {
 		return summary, err
 	}
@@ -130,8 +130,10 @@ func (c *copier) copyStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.copyStream(ctx, consumers.KeptStream); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return err
+	for _, name := range []string{stream.LedgerName, stream.KeptName} {
+		if _, err := c.copyStream(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+			return err
+		}
 	}
 	if err := c.copyConsumers(ctx); err != nil {
 		return err

@@ -41,7 +41,7 @@ type Target struct {
 // Restoring reports whether a restore has closed a store and not opened it again.
 func Restoring(ctx context.Context, js jetstream.JetStream) (bool, error) {
 	for _, name := range []string{stream.QuarantineName, stream.Name} {
-		switch s, err := js.Stream(ctx, name); {
+		switch s, err := js.Stream(ctx, stream.NamesOf(js).Stream(name)); {
 		case errors.Is(err, jetstream.ErrStreamNotFound):
 		case err != nil:
 			return false, err

@@ -130,15 +130,12 @@ func fullSegments(events *jetstream.StreamInfo) span {
 
 func (x *Indexer) audit(ctx context.Context) error {
 	js, full := x.store.JetStream(), fullSegments(x.events)
-	index, err := js.Stream(ctx, StreamName)
+	index, err := js.Stream(ctx, x.store.Names().Stream(StreamName))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		if full.first >= full.end {
 			return nil // a small store needs no index
 		}
-		index, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: StreamName, Description: "Look-up index of " + stream.Name + ". The bridge rebuilds it if it is deleted.",
-			Subjects: []string{subjectPrefix + ">"}, MaxMsgsPerSubject: 1, AllowDirect: true, Replicas: x.events.Config.Replicas,
-		})
+		index, err = stream.EnsureStream(ctx, js, StreamName, x.events.Config.Replicas)
 	}
 	if err != nil {
 		return err
@@ -157,7 +154,7 @@ func (x *Indexer) audit(ctx context.Context) error {
 	var missing []uint64
 	unwanted := info.State.Subjects
 	for n := full.end; n > full.first; n-- { // newest first, as operators look there
-		name := subject(x.events, n-1)
+		name := subject(x.store.Names(), x.events, n-1)
 		if unwanted[name] == 0 {
 			missing = append(missing, n-1)
 		}
@@ -187,7 +184,7 @@ func (x *Indexer) sameStream(ctx context.Context) (*jetstream.StreamInfo, error)
 
 // write stores segment n, from the notes or else by a scan that gives way to ingest.
 func (x *Indexer) write(ctx context.Context, index jetstream.Stream, n uint64) error {
-	name, s := subject(x.events, n), x.takeDraft(n)
+	name, s := subject(x.store.Names(), x.events, n), x.takeDraft(n)
 	if s == nil {
 		if _, err := index.GetLastMsgForSubject(ctx, name); err == nil {
 			return nil // another bridge was first

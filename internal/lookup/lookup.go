@@ -24,7 +24,7 @@ import (
 
 // StreamName is the JetStream stream that holds the index. It is derived from
 // the events, so it needs no backup and may be deleted at any time.
-const StreamName = "BRIDGE_INDEX"
+const StreamName = stream.IndexName
 
 const (
 	subjectPrefix = "bridge.index."
@@ -37,8 +37,8 @@ const (
 
 // subject returns where segment n of an event stream is kept. It has the
 // stream's time of creation, since a new stream uses the same offsets again.
-func subject(events *jetstream.StreamInfo, n uint64) string {
-	return fmt.Sprintf("%s%d.%d.%d", subjectPrefix, layout, events.Created.UnixNano(), n)
+func subject(names stream.Names, events *jetstream.StreamInfo, n uint64) string {
+	return names.Subject(fmt.Sprintf("%s%d.%d.%d", subjectPrefix, layout, events.Created.UnixNano(), n))
 }
 
 // Query selects stored events. Its filter's Follow is not used.
@@ -91,7 +91,7 @@ func (s *search) run(ctx context.Context, found func(event.Event) bool) (err err
 	if from > to {
 		return nil
 	}
-	if index, err := s.store.JetStream().Stream(ctx, StreamName); err == nil {
+	if index, err := s.store.JetStream().Stream(ctx, s.store.Names().Stream(StreamName)); err == nil {
 		s.index = index
 	}
 	for i := range segmentOf(to) - segmentOf(from) + 1 {
@@ -133,7 +133,7 @@ func (s *search) indexed(ctx context.Context, n uint64) *segment {
 	if s.index == nil {
 		return nil
 	}
-	msg, err := s.index.GetLastMsgForSubject(ctx, subject(s.events, n))
+	msg, err := s.index.GetLastMsgForSubject(ctx, subject(s.store.Names(), s.events, n))
 	if err != nil {
 		if !errors.Is(err, jetstream.ErrMsgNotFound) {
 			s.index = nil // do not wait for it again

@@ -113,7 +113,7 @@ func TestAnswersAreTheSameWithAndWithoutTheIndex(t *testing.T) {
 
 	info, err := store.Info(t.Context())
 	require.NoError(t, err)
-	_, err = store.JetStream().Publish(t.Context(), subject(info, 1), []byte("damage"))
+	_, err = store.JetStream().Publish(t.Context(), subject(store.Names(), info, 1), []byte("damage"))
 	require.NoError(t, err)
 	require.Equal(t, []uint64{2049}, offsets(t, Events(t.Context(), store, Query{Text: "evt2049"})))
 }
@@ -162,9 +162,10 @@ func TestIndexFollowsTheStream(t *testing.T) {
 	require.EqualValues(t, 1, segments(), "it is rebuilt")
 
 	require.NoError(t, js.DeleteStream(t.Context(), stream.Name))
-	_, err := stream.Provision(t.Context(), js, stream.Settings{})
+	require.NoError(t, js.DeleteStream(t.Context(), stream.LedgerName))
+	replaced, err := stream.Provision(t.Context(), js, stream.Settings{})
 	require.NoError(t, err)
-	fill(t, store, nil, "new", 2*segmentSize+1)
+	fill(t, replaced, nil, "new", 2*segmentSize+1)
 	find := Query{Text: "new3000"}
 	require.Equal(t, []uint64{3000}, offsets(t, Events(t.Context(), store, find)), "the old index is not believed")
 	require.EqualValues(t, 2, segments())

@@ -153,7 +153,7 @@ func decodeSegment(data []byte) (*segment, error) {
 // one segment, by reading their headers.
 func scanSegment(ctx context.Context, store *stream.Store, from, to uint64) (*segment, error) {
 	s := new(segment)
-	for msg, err := range stream.Scan(ctx, store.JetStream(), stream.Range{Stream: stream.Name, From: from, To: to, HeadersOnly: true}) {
+	for msg, err := range store.Scan(ctx, stream.Range{Stream: store.Names().Stream(stream.Name), From: from, To: to, HeadersOnly: true}) {
 		if err != nil {
 			return nil, err
 		}

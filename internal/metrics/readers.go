@@ -32,7 +32,7 @@ func (b Bridge) readStore(ctx context.Context, out samples) {
 			out.gauge("bridge_store_limit_bytes", float64(limit), "Size at which new events are refused.")
 		}
 	}
-	if quarantine, err := b.Store.JetStream().Stream(ctx, stream.QuarantineName); out.read("quarantine", err) {
+	if quarantine, err := b.Store.JetStream().Stream(ctx, b.Store.Names().Stream(stream.QuarantineName)); out.read("quarantine", err) {
 		out.gauge("bridge_quarantine_requests", float64(quarantine.CachedInfo().State.Msgs), "Requests in quarantine.")
 	}
 }

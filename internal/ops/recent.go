@@ -13,7 +13,7 @@ import (
 
 // QuarantineState returns the size and the offsets of the quarantine.
 func QuarantineState(ctx context.Context, store *stream.Store) (jetstream.StreamState, error) {
-	quarantine, err := store.JetStream().Stream(ctx, stream.QuarantineName)
+	quarantine, err := store.JetStream().Stream(ctx, store.Names().Stream(stream.QuarantineName))
 	if err != nil {
 		return jetstream.StreamState{}, fmt.Errorf("open stream %s: %w", stream.QuarantineName, err)
 	}

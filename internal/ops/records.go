@@ -22,16 +22,17 @@ func newBody(data []byte) Body {
 
 // EventRecord is an event in JSON.
 type EventRecord struct {
-	Offset       uint64    `json:"offset"`
-	Source       string    `json:"source"`
-	ID           string    `json:"id"`
-	Type         string    `json:"type"`
-	ResourceType string    `json:"resource_type"`
-	ResourceID   string    `json:"resource_id"`
-	Sequence     *int64    `json:"sequence"`
-	Merchant     string    `json:"merchant,omitempty"`
-	Environment  string    `json:"environment,omitempty"`
-	ReceivedAt   time.Time `json:"received_at"`
+	Offset        uint64    `json:"offset"`
+	Source        string    `json:"source"`
+	ID            string    `json:"id"`
+	Type          string    `json:"type"`
+	ResourceType  string    `json:"resource_type"`
+	ResourceID    string    `json:"resource_id"`
+	Sequence      *int64    `json:"sequence"`
+	Merchant      string    `json:"merchant,omitempty"`
+	Environment   string    `json:"environment,omitempty"`
+	ReceivedAt    time.Time `json:"received_at"`
+	RecoveredFrom uint64    `json:"recovered_from,omitempty"`
 	Body
 }
 
@@ -39,7 +40,7 @@ type EventRecord struct {
 func NewEventRecord(e event.Event) EventRecord {
 	record := EventRecord{
 		Offset: e.Offset, Source: e.Source, ID: e.ID, Type: e.Type, ResourceType: e.ResourceType, ResourceID: e.ResourceID,
-		Merchant: e.Merchant, Environment: e.Environment, ReceivedAt: e.ReceivedAt, Body: newBody(e.Body),
+		Merchant: e.Merchant, Environment: e.Environment, ReceivedAt: e.ReceivedAt, RecoveredFrom: e.RecoveredFrom, Body: newBody(e.Body),
 	}
 	if e.Sequence.Valid() {
 		record.Sequence = &e.Sequence.Value

@@ -27,7 +27,7 @@ func Durables(ctx context.Context, store *stream.Store) ([]Durable, error) {
 	if err != nil {
 		return nil, err
 	}
-	events, err := store.JetStream().Stream(ctx, stream.Name)
+	events, err := store.JetStream().Stream(ctx, store.Names().Stream(stream.Name))
 	if err != nil {
 		return nil, err
 	}

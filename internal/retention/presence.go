@@ -5,6 +5,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/stream"
 )
 
 // Job is work on a whole store that others must not get in the way of. A
@@ -19,15 +22,15 @@ const (
 )
 
 // Begin shows the job as running until end is called.
-func (j Job) Begin(conn *nats.Conn) (end func(), err error) {
-	presence, err := conn.Subscribe(string(j), func(msg *nats.Msg) { _ = msg.Respond(nil) })
+func (j Job) Begin(js jetstream.JetStream) (end func(), err error) {
+	presence, err := js.Conn().Subscribe(stream.NamesOf(js).Subject(string(j)), func(msg *nats.Msg) { _ = msg.Respond(nil) })
 	return func() { _ = presence.Unsubscribe() }, err
 }
 
 // Running reports whether any process is doing the job.
-func (j Job) Running(ctx context.Context, conn *nats.Conn) bool {
+func (j Job) Running(ctx context.Context, js jetstream.JetStream) bool {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_, err := conn.RequestWithContext(ctx, string(j), nil)
+	_, err := js.Conn().RequestWithContext(ctx, stream.NamesOf(js).Subject(string(j)), nil)
 	return err == nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -73,7 +74,7 @@ func Survey(ctx context.Context, store *stream.Store, policy Policy) (Plan, erro
 	if err := plan.holdUnfinished(ctx, store, policy.Consumers); err != nil {
 		return plan, err
 	}
-	if Backup.Running(ctx, store.JetStream().Conn()) {
+	if Backup.Running(ctx, store.JetStream()) {
 		plan.hold(plan.First, "a backup is being taken")
 	}
 	return plan, nil
@@ -93,7 +94,7 @@ func (p *Plan) holdYoung(ctx context.Context, store *stream.Store, info *jetstre
 		p.hold(p.First, "%s", reason)
 		return nil
 	}
-	events, err := store.JetStream().Stream(ctx, stream.Name)
+	events, err := store.JetStream().Stream(ctx, store.Names().Stream(stream.Name))
 	if err != nil {
 		return err
 	}
@@ -150,7 +151,10 @@ func Prune(ctx context.Context, store *stream.Store, policy Policy) (Plan, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, purgeTime)
 	defer cancel()
-	events, err := store.JetStream().Stream(ctx, stream.Name)
+	events, err := store.JetStream().Stream(ctx, store.Names().Stream(stream.Name))
+	if err == nil {
+		err = store.Ledger().RecordPruned(ctx, ledger.Events, plan.Below)
+	}
 	if err == nil {
 		err = events.Purge(ctx, jetstream.WithPurgeSequence(plan.Below))
 	}

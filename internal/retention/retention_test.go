@@ -148,11 +148,11 @@ func TestOtherProgramsDurablesHoldEventsBack(t *testing.T) {
 
 func TestBackupHoldsEventsBack(t *testing.T) {
 	r := newRig(t)
-	other := r.Dial().JetStream().Conn()
+	other := r.Dial().JetStream()
 	_, err := retention.Backup.Begin(other)
 	require.NoError(t, err)
-	require.NoError(t, other.Flush())
+	require.NoError(t, other.Conn().Flush())
 	r.prune(retention.Policy{}, 1, "a backup is being taken")
-	other.Close() // as a crash would
+	other.Conn().Close() // as a crash would
 	r.await(retention.Policy{}, 11, "")
 }

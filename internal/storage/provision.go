@@ -14,12 +14,8 @@ import (
 	"github.com/bridge/bridge/stream"
 )
 
-const (
-	// provisionWait covers an election on a cluster.
-	provisionWait = 20 * time.Second
-	// offsetGap is far more than a running consumer has read and not yet recorded.
-	offsetGap = 1_000_000
-)
+// provisionWait covers an election on a cluster.
+const provisionWait = 20 * time.Second
 
 func (s *Storage) provision(ctx context.Context, config *conf.Config) (store *stream.Store, err error) {
 	ctx, cancel := context.WithTimeout(ctx, provisionWait)
@@ -32,38 +28,35 @@ func (s *Storage) provision(ctx context.Context, config *conf.Config) (store *st
 		if closed, _ := backup.Restoring(ctx, s.js); closed { // Provision meets any error too
 			return errRestoring
 		}
-		settings := config.Stream.Settings()
-		if settings.FirstOffset, err = s.firstOffset(ctx); err == nil {
-			store, err = provision(ctx, s.js, settings)
-		}
+		store, err = provision(ctx, s.js, config.Stream.Settings())
 		return err
 	})
 	return store, err
 }
 
-// firstOffset returns where a missing event stream must start, or 0 for the
-// default. Consumers that outlived the old one would skip offsets they have read.
-func (s *Storage) firstOffset(ctx context.Context) (uint64, error) {
-	if _, err := s.js.Stream(ctx, stream.Name); !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return 0, err
-	}
-	read, err := consumers.Furthest(ctx, s.js)
-	if read == 0 {
-		return 0, err
-	}
-	return read + offsetGap, err
+// resume finds out whether the store has lost its newest events, and if so makes
+// new ones start beyond all offsets that were given out.
+func (s *Storage) resume(ctx context.Context) error {
+	// A position proves that its offset was given out. One that cannot be read
+	// proves nothing, and is reported by its consumer.
+	read, _ := consumers.Furthest(ctx, s.js)
+	return s.Resume(ctx, read)
 }
 
 // Mend creates anew a stream that has been deleted from NATS, and returns its
 // name, or "" if it finds none missing.
 func (s *Storage) Mend(ctx context.Context, config *conf.Config) (deleted string, err error) {
 	for _, name := range []string{stream.Name, stream.QuarantineName} {
+		name = s.Names().Stream(name)
 		if _, err := s.js.Stream(ctx, name); errors.Is(err, jetstream.ErrStreamNotFound) {
-			if retention.Restore.Running(ctx, s.js.Conn()) { // it deletes each before it puts it back
+			if retention.Restore.Running(ctx, s.js) { // it deletes each before it puts it back
 				return "", nil
 			}
 			if _, err = s.provision(ctx, config); errors.Is(err, errRestoring) {
 				return "", nil
+			}
+			if err == nil {
+				err = s.resume(ctx)
 			}
 			return name, err
 		}

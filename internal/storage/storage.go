@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -58,6 +59,10 @@ func ForServe(ctx context.Context, config *conf.Config, log zerolog.Logger) (*St
 	if s.Store, err = s.provision(ctx, config); err == nil && s.Server != nil {
 		err = s.protect(config, log)
 	}
+	if err == nil {
+		s.useFolders(config)
+		err = persist(ctx, 4*time.Second, s.resume)
+	}
 	return s.finish(ctx, err)
 }
 
@@ -68,6 +73,7 @@ func (s *Storage) protect(config *conf.Config, log zerolog.Logger) error {
 		return err
 	}
 	s.guard.update()
+	s.SetGuard(s.admit)
 	ctx, cancel := context.WithCancel(context.Background())
 	var watching sync.WaitGroup
 	watching.Go(func() { s.watch(ctx, log) })
@@ -88,7 +94,17 @@ func ForCommand(ctx context.Context, config *conf.Config) (*Storage, error) {
 	if s.Store, err = stream.Open(ctx, s.js); errors.Is(err, stream.ErrNoStream) {
 		s.Store, err = s.provision(ctx, config)
 	}
+	if err == nil {
+		s.useFolders(config)
+	}
 	return s.finish(ctx, err)
+}
+
+// useFolders tells the store where its streams are, if this process runs the server.
+func (s *Storage) useFolders(config *conf.Config) {
+	if s.Server != nil {
+		s.UseFolders(filepath.Join(datadir.Dir(config.DataDir).Store(), "$G", "streams"))
+	}
 }
 
 // reach is connect, or if a bridge has the data folder, a connection to that.
@@ -158,6 +174,9 @@ func (s *Storage) finish(ctx context.Context, err error) (*Storage, error) {
 func (s *Storage) Close() {
 	if s.stopWatching != nil {
 		s.stopWatching()
+	}
+	if s.Store != nil {
+		s.Store.Close()
 	}
 	s.js.Conn().Close()
 	if s.Server != nil {

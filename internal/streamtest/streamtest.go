@@ -3,6 +3,7 @@ package streamtest
 
 import (
 	"context"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -64,5 +65,16 @@ func (s *Server) Start() {
 		require.Eventually(s.t, func() bool {
 			return s.JetStream().Conn().FlushTimeout(time.Second) == nil
 		}, time.Minute, 5*time.Millisecond)
+		s.recordMarks()
 	}
+}
+
+// recordMarks does what `serve` does once its server has synced the store.
+func (s *Server) recordMarks() {
+	s.t.Helper()
+	store := s.Dial()
+	defer store.Close()
+	store.UseFolders(filepath.Join(s.Dir, "jetstream", "$G", "streams"))
+	require.NoError(s.t, store.Resume(context.Background(), 0))
+	require.NoError(s.t, store.RecordMarks(context.Background()))
 }

@@ -26,9 +26,6 @@ import (
 )
 
 const (
-	// StreamPrefix starts the name of each journal's stream.
-	StreamPrefix = "BRIDGE_CONSUMER_"
-
 	subjectPrefix = "bridge.consumer."
 	formatKey     = "bridge.format"
 	formatVersion = "1"
@@ -50,16 +47,17 @@ type Journal struct {
 
 // Open returns an existing journal, or [ErrMissing].
 func Open(ctx context.Context, js jetstream.JetStream, name string) (*Journal, error) {
-	s, err := js.Stream(ctx, StreamPrefix+name)
+	streamName := stream.NamesOf(js).Stream(stream.JournalPrefix + name)
+	s, err := js.Stream(ctx, streamName)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, ErrMissing
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open stream %s: %w", StreamPrefix+name, err)
+		return nil, fmt.Errorf("open stream %s: %w", streamName, err)
 	}
 	if version := s.CachedInfo().Config.Metadata[formatKey]; version != formatVersion {
 		return nil, fmt.Errorf("%w: stream %s has format %q and this program reads format %s; upgrade it",
-			ErrFormat, StreamPrefix+name, version, formatVersion)
+			ErrFormat, streamName, version, formatVersion)
 	}
 	return &Journal{js: js, stream: s, name: name}, nil
 }
@@ -68,27 +66,11 @@ func Open(ctx context.Context, js jetstream.JetStream, name string) (*Journal, e
 // at least the given number of replicas.
 func Create(ctx context.Context, js jetstream.JetStream, name string, replicas int) (*Journal, error) {
 	j, err := Open(ctx, js, name)
-	switch {
-	case errors.Is(err, ErrMissing):
-		_, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name:               StreamPrefix + name,
-			Description:        "State of the bridge consumer " + name,
-			Subjects:           []string{subjectPrefix + name + ".>"},
-			Storage:            jetstream.FileStorage,
-			Replicas:           replicas,
-			Discard:            jetstream.DiscardNew,
-			AllowAtomicPublish: true,
-			Metadata:           map[string]string{formatKey: formatVersion},
-		})
-	case err == nil && j.stream.CachedInfo().Config.Replicas < replicas:
-		config := j.stream.CachedInfo().Config
-		config.Replicas = replicas
-		_, err = js.UpdateStream(ctx, config)
-	default:
+	if err == nil && j.stream.CachedInfo().Config.Replicas >= replicas || err != nil && !errors.Is(err, ErrMissing) {
 		return j, err
 	}
-	if err != nil {
-		return nil, fmt.Errorf("set up stream %s: %w", StreamPrefix+name, err)
+	if _, err := stream.EnsureStream(ctx, js, stream.JournalPrefix+name, replicas); err != nil {
+		return nil, err
 	}
 	return Open(ctx, js, name)
 }
@@ -98,7 +80,7 @@ func Names(ctx context.Context, js jetstream.JetStream) ([]string, error) {
 	var names []string
 	lister := js.StreamNames(ctx)
 	for streamName := range lister.Name() {
-		if name, found := strings.CutPrefix(streamName, StreamPrefix); found {
+		if name, found := strings.CutPrefix(stream.NamesOf(js).PlainStream(streamName), stream.JournalPrefix); found {
 			names = append(names, name)
 		}
 	}
@@ -111,17 +93,23 @@ func Names(ctx context.Context, js jetstream.JetStream) ([]string, error) {
 
 // Delete removes the journal and all that it holds.
 func (j *Journal) Delete(ctx context.Context) error {
-	return j.js.DeleteStream(ctx, StreamPrefix+j.name)
+	return j.js.DeleteStream(ctx, j.streamName())
 }
 
 // OpenedAt returns the time by the server's clock when the journal was opened.
 func (j *Journal) OpenedAt() time.Time { return j.stream.CachedInfo().TimeStamp }
 
-func (j *Journal) logSubject() string   { return subjectPrefix + j.name + ".log" }
-func (j *Journal) orderSubject() string { return subjectPrefix + j.name + ".order" }
+func (j *Journal) streamName() string { return j.stream.CachedInfo().Config.Name }
+
+func (j *Journal) subject(last string) string {
+	return stream.NamesOf(j.js).Subject(subjectPrefix + j.name + "." + last)
+}
+
+func (j *Journal) logSubject() string   { return j.subject("log") }
+func (j *Journal) orderSubject() string { return j.subject("order") }
 
 func (j *Journal) shardSubject(shard Shard) string {
-	return subjectPrefix + j.name + ".shard." + strconv.Itoa(int(shard))
+	return j.subject("shard." + strconv.Itoa(int(shard)))
 }
 
 // header is the line of JSON that starts a message of the log or of a shard.
@@ -185,7 +173,7 @@ func (j *Journal) last(ctx context.Context, subject string) (*jetstream.RawStrea
 // Orders returns every order that was ever given, oldest first.
 func (j *Journal) Orders(ctx context.Context) ([]json.RawMessage, error) {
 	var orders []json.RawMessage
-	for msg, err := range stream.Scan(ctx, j.js, stream.Range{Stream: StreamPrefix + j.name, Subjects: []string{j.orderSubject()}}) {
+	for msg, err := range stream.Scan(ctx, j.js, stream.Range{Stream: j.streamName(), Subjects: []string{j.orderSubject()}}) {
 		if err != nil {
 			return nil, err
 		}

@@ -50,7 +50,7 @@ func (j *Journal) Load(ctx context.Context, except Table) (*State, *Writer, erro
 // what a later message replaces, so it reads on until none overlaps a pass.
 func (j *Journal) Messages(ctx context.Context, subjects ...string) iter.Seq2[*jetstream.RawStreamMsg, error] {
 	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
-		span := stream.Range{Stream: StreamPrefix + j.name, Subjects: subjects, From: 1}
+		span := stream.Range{Stream: j.streamName(), Subjects: subjects, From: 1}
 		before, err := j.Head(ctx)
 		for err == nil {
 			for msg, err := range stream.Scan(ctx, j.js, span) {

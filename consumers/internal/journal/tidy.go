@@ -69,7 +69,7 @@ func (w *Writer) living(ctx context.Context, shard Shard) (Rows, error) {
 	defer cancel()
 	j, r := w.journal, new(reader)
 	r.wanted[shard] = true
-	for msg, err := range stream.Scan(ctx, j.js, stream.Range{Stream: StreamPrefix + j.name, Subjects: []string{j.shardSubject(shard)}}) {
+	for msg, err := range stream.Scan(ctx, j.js, stream.Range{Stream: j.streamName(), Subjects: []string{j.shardSubject(shard)}}) {
 		if err == nil {
 			err = r.add(j, msg)
 		}

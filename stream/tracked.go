@@ -1,0 +1,229 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/internal/commit"
+	"github.com/bridge/bridge/internal/ledger"
+)
+
+// proofWait is how long a duplicate waits for another write to prove it synced,
+// before it makes one.
+const proofWait = 250 * time.Millisecond
+
+var errOffsetReused = errors.New("NATS gave out an offset again, so it has lost its newest messages")
+
+// tracked is a stream whose offsets the ledger accounts for: the events, or the
+// quarantine. Every write to it goes through [tracked.write].
+type tracked struct {
+	js     jetstream.JetStream
+	ledger *ledger.Ledger
+	part   ledger.Part
+	// name and filler are the stream and the subject of its fillers.
+	name, filler string
+	// handle has the settings as of the last call to info.
+	handle atomic.Pointer[jetstream.Stream]
+
+	// synced is the highest offset that is known to have been on disk.
+	synced   atomic.Uint64
+	markFile markFile
+	// resumedAt is the connection's number when resume last succeeded, or 0 if
+	// the stream may have gone back since.
+	resumedAt atomic.Uint64
+	// failure is that of the last write, until one succeeds.
+	failure atomic.Pointer[error]
+
+	// filling admits one writer of fillers at a time, and guards startedAt, which
+	// is like resumedAt but is never reset.
+	filling   semaphore
+	startedAt uint64
+	// auditing admits one audit at a time, and guards audited.
+	auditing semaphore
+	audited  tally
+}
+
+func newTracked(js jetstream.JetStream, l *ledger.Ledger, part ledger.Part, name, prefix string) *tracked {
+	names := NamesOf(js)
+	return &tracked{
+		js: js, ledger: l, part: part, name: names.Stream(name), filler: names.Subject(prefix + fillerToken),
+		filling: make(semaphore, 1), auditing: make(semaphore, 1),
+	}
+}
+
+// semaphore is a lock that a context can give up waiting for.
+type semaphore chan struct{}
+
+func (s semaphore) with(ctx context.Context, f func() error) error {
+	select {
+	case s <- struct{}{}:
+		defer func() { <-s }()
+		return f()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// info asks the server for the stream's settings and state. It takes a new
+// handle each time, as Stream.Info would change one that others are reading.
+func (t *tracked) info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	fresh, err := openStream(ctx, t.js, t.name)
+	if err != nil {
+		return nil, err
+	}
+	t.handle.Store(&fresh)
+	return fresh.CachedInfo(), nil
+}
+
+func (t *tracked) source() jetstream.Stream       { return *t.handle.Load() }
+func (t *tracked) config() jetstream.StreamConfig { return t.source().CachedInfo().Config }
+func (t *tracked) replicated() bool               { return t.config().Replicas > 1 }
+
+// connection numbers the connections to NATS from 1.
+func (t *tracked) connection() uint64 { return t.js.Conn().Stats().Reconnects + 1 }
+
+func (t *tracked) get(ctx context.Context, offset uint64) (*jetstream.RawStreamMsg, error) {
+	msg, err := get(ctx, t.source(), offset)
+	if errors.Is(err, nats.ErrNoResponders) { // direct reads end when a stream gains replicas
+		if _, err := t.info(ctx); err != nil {
+			return nil, err
+		}
+		msg, err = get(ctx, t.source(), offset)
+	}
+	if err == nil && msg.Subject == t.filler {
+		return nil, fmt.Errorf("offset %d: %w", offset, ErrNotFound)
+	}
+	return msg, err
+}
+
+// write calls publish, and returns its acknowledgements once each stands for a
+// message on disk at an offset of its own.
+func (t *tracked) write(ctx context.Context, publish func() ([]commit.Ack, error)) ([]commit.Ack, error) {
+	if err := t.resumeIfDue(ctx); err != nil {
+		return nil, err
+	}
+	before := t.synced.Load()
+	acks, err := publish()
+	if err != nil {
+		t.failed(err)
+		return nil, err
+	}
+	var newest, newestDuplicate uint64
+	for _, ack := range acks {
+		switch {
+		case ack.Duplicate:
+			newestDuplicate = max(newestDuplicate, ack.Sequence)
+		case ack.Sequence <= before:
+			// The message gives way to the loss, and its sender is asked to come again.
+			t.resumedAt.Store(0)
+			err = errors.Join(errOffsetReused, t.ledger.Record(ctx, t.part, missing(ack.Sequence, ack.Sequence)), t.source().DeleteMsg(ctx, ack.Sequence))
+		default:
+			newest = max(newest, ack.Sequence)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if newest != 0 {
+		t.succeeded(newest)
+	}
+	return acks, t.proveSynced(ctx, newestDuplicate)
+}
+
+func (t *tracked) failed(err error) {
+	if !errors.Is(err, context.Canceled) && !errors.Is(err, nats.ErrMaxPayload) {
+		t.failure.Store(&err)
+	}
+}
+
+// succeeded records a write that NATS has synced, and with it all before it.
+func (t *tracked) succeeded(offset uint64) {
+	if t.failure.Load() != nil {
+		t.failure.Store(nil)
+	}
+	if t.raise(offset) {
+		t.markFile.write(&t.synced)
+	}
+}
+
+// raise notes that an offset has been on disk, and reports whether that is news.
+func (t *tracked) raise(offset uint64) bool {
+	for known := t.synced.Load(); known < offset; known = t.synced.Load() {
+		if t.synced.CompareAndSwap(known, offset) {
+			return true
+		}
+	}
+	return false
+}
+
+// proveSynced returns once the message at an offset is known to be on disk.
+//
+// A single server calls a message a duplicate even if the write of its original
+// failed before the sync, and that write may have been another process's. Only a
+// later write that was synced is proof. Replicas know an id once it is committed.
+func (t *tracked) proveSynced(ctx context.Context, offset uint64) error {
+	if t.synced.Load() >= offset || t.replicated() {
+		return nil
+	}
+	// Usually the original's own answer is on its way, here or in another bridge.
+	for pause := time.Millisecond; pause < proofWait; pause *= 2 {
+		if state, err := t.ledger.Read(ctx); err == nil {
+			t.raise(state.Account(t.part).Mark)
+		}
+		if t.synced.Load() >= offset {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(pause):
+		}
+	}
+	err := t.filling.with(ctx, func() error {
+		if t.synced.Load() >= offset {
+			return nil
+		}
+		return t.writeBarrier(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("offset %d may not be synced: %w", offset, err)
+	}
+	return nil
+}
+
+// probe returns nil unless the last write, of about size bytes, has failed and
+// another would fail too.
+func (t *tracked) probe(ctx context.Context, size int) error {
+	if t.failure.Load() == nil {
+		return nil
+	}
+	if err := t.resumeIfDue(ctx); err != nil {
+		return err
+	}
+	return t.filling.with(ctx, func() error {
+		failure := t.failure.Load()
+		if failure == nil {
+			return nil
+		}
+		// A single server that cannot write to a stream does not answer, and may yet
+		// write to others. Any other failure is not about one stream.
+		if unanswered(*failure) && !t.replicated() {
+			return t.writeBarrier(ctx)
+		}
+		if err := t.ledger.Probe(ctx, size); err != nil {
+			return err
+		}
+		t.failure.CompareAndSwap(failure, nil)
+		return nil
+	})
+}
+
+func unanswered(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, nats.ErrTimeout)
+}
