@@ -8,6 +8,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// ErrRefused marks an error that lasts until an operator acts: a limit of the
+// NATS account or server, or a permission that the user lacks. Unlike an
+// outage, it does not pass by itself. The error's text names the cause.
+var ErrRefused = errors.New("NATS refuses")
+
 // EnsureStream returns one of our streams, given its name without a namespace,
 // and creates it if it is missing. It gives it at least so many replicas.
 func EnsureStream(ctx context.Context, js jetstream.JetStream, plain string, replicas int) (jetstream.Stream, error) {
