@@ -44,6 +44,18 @@ func (d Dir) LockFile() string { return filepath.Join(string(d), "lock") }
 // Store is the folder that NATS writes to.
 func (d Dir) Store() string { return filepath.Join(string(d), "jetstream") }
 
+// SetAside holds a folder for each stream of which a file was found damaged.
+func (d Dir) SetAside() string { return filepath.Join(string(d), "set-aside") }
+
+// SparesFile holds a second copy of each stream's settings and keys.
+func (d Dir) SparesFile() string { return filepath.Join(string(d), "store.spares") }
+
+// FingerprintFile describes the store's files as the last clean stop left them.
+func (d Dir) FingerprintFile() string { return filepath.Join(string(d), "store.fingerprint") }
+
+// DamagedFile exists while a block is known to be damaged and not yet mended.
+func (d Dir) DamagedFile() string { return filepath.Join(string(d), "store.damaged") }
+
 // Certificates is the folder for automatic certificates and their account.
 func (d Dir) Certificates() string { return filepath.Join(string(d), "tls") }
 
@@ -54,7 +66,7 @@ func (d Dir) Address() (string, error) { return read(d.addressFile()) }
 
 // SetAddress tells clients where the embedded server listens.
 func (d Dir) SetAddress(address string) error {
-	return write(d.addressFile(), address, os.Rename)
+	return write(d.addressFile(), []byte(address+"\n"), os.Rename)
 }
 
 // ClearAddress says that no server listens.
@@ -73,7 +85,7 @@ func (d Dir) EnsureCredential(name Credential) (string, error) {
 	}
 	defer d.HandOver()
 	// Linking fails if another process was first, and then its secret stands.
-	if err := write(filepath.Join(string(d), string(name)), rand.Text(), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := write(filepath.Join(string(d), string(name)), []byte(rand.Text()+"\n"), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 		return "", err
 	}
 	return d.Credential(name)
@@ -89,18 +101,4 @@ func read(path string) (string, error) {
 		return "", fmt.Errorf("%s is empty; delete it, and the bridge writes it anew", path)
 	}
 	return text, nil
-}
-
-// write gives a private file its whole content before place puts it at path.
-func write(path, line string, place func(from, to string) error) error {
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(line + "\n")
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return place(file.Name(), path)
 }

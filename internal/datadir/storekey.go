@@ -1,7 +1,6 @@
 package datadir
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 )
@@ -14,5 +13,5 @@ func (d Dir) StoreKeyFile() string { return filepath.Join(string(d), StoreKeyNam
 
 // SetStoreKey replaces the content of [Dir.StoreKeyFile] in one step.
 func (d Dir) SetStoreKey(sealed string) error {
-	return write(d.StoreKeyFile(), strings.TrimSpace(sealed), os.Rename)
+	return Replace(d.StoreKeyFile(), []byte(strings.TrimSpace(sealed)+"\n"))
 }

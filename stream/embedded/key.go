@@ -76,9 +76,6 @@ func storeKey(dir datadir.Dir, keys []string) (string, error) {
 	if err == nil {
 		err = dir.SetStoreKey(sealed)
 	}
-	if err == nil {
-		err = syncFolder(string(dir))
-	}
 	if err != nil {
 		return "", fmt.Errorf("write %s: %w", datadir.StoreKeyName, err)
 	}

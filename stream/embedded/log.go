@@ -2,13 +2,14 @@ package embedded
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
-	"github.com/bridge/bridge/internal/datadir"
+	"github.com/bridge/bridge/internal/filestore"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -17,6 +18,12 @@ import (
 type logger struct {
 	log   zerolog.Logger
 	fatal atomic.Pointer[error]
+
+	files storeFiles
+	// sampled are the streams of which only some blocks were checked at the start.
+	sampled []filestore.Stream
+	// skipped is the first reason that the server gave for leaving something out.
+	skipped atomic.Pointer[string]
 }
 
 func (l *logger) failure() error {
@@ -39,16 +46,32 @@ func (l *logger) Errorf(format string, args ...any) {
 }
 
 func (l *logger) Warnf(format string, args ...any) {
-	switch text := strings.TrimSpace(format); {
+	text := fmt.Sprintf(format, args...)
+	switch {
 	case strings.HasPrefix(text, "Maximum payloads over"):
-		// Senders' bodies set the payload limit, so the advice against it is no news.
-	// NATS would serve without such a stream, as if it had never held anything.
-	case strings.HasPrefix(text, "Error decrypting our stream"):
-		l.Fatalf("the store is encrypted, and its file %s is lost or belongs to another store", datadir.StoreKeyName)
-	case strings.HasPrefix(text, "Error recreating stream"):
-		l.Fatalf(text, args...)
-	default:
-		l.write(zerolog.WarnLevel, format, args)
+		return // Senders' bodies set the payload limit, so the advice against it is no news.
+	case strings.HasPrefix(text, "  ") && !strings.HasPrefix(text, "    "): // about loading a stream
+		l.skipped.CompareAndSwap(nil, new(strings.TrimSpace(text)))
+	case strings.HasPrefix(text, "Filestore ["):
+		l.forestallCut(text)
+	}
+	l.write(zerolog.WarnLevel, format, args)
+}
+
+// The warnings that the server gives just before it cuts blocks at their damage.
+var (
+	blockCorrupt  = regexp.MustCompile(`^Filestore \[(.+?)\] indexCacheBuf corrupt .*[/\\](\d+\.blk):`)
+	indexRejected = regexp.MustCompile(`^Filestore \[(.+?)\] Recovering stream state from index errored`)
+)
+
+// forestallCut copies damaged blocks aside while the server waits for its log.
+func (l *logger) forestallCut(warning string) {
+	if match := blockCorrupt.FindStringSubmatch(warning); match != nil {
+		number, _ := filestore.Number(match[2], filestore.BlockSuffix)
+		l.files.rescue(l.files.stream(match[1]), func(block filestore.File) bool { return block.Number == number })
+	}
+	if match := indexRejected.FindStringSubmatch(warning); match != nil && slices.Contains(l.sampled, l.files.stream(match[1])) {
+		l.files.rescue(l.files.stream(match[1]), everyBlock)
 	}
 }
 

@@ -51,7 +51,8 @@ type Options struct {
 	Keys func() ([]string, error)
 	// Bulk gives up the promise for speed: nothing is on disk before [Server.Sync].
 	Bulk bool
-	// Log gets the server's warnings and errors.
+	// Log gets the server's warnings and errors, and an error for each file that
+	// was mended or set aside.
 	Log zerolog.Logger
 }
 
@@ -63,11 +64,12 @@ type Server struct {
 	dir      datadir.Dir
 	lock     *flock.Flock
 	token    string
-	storeKey string
+	files    storeFiles
 	staging  staging
 }
 
-// Start locks the data folder, recovers the store and returns once it serves.
+// Start locks the data folder, mends and recovers the store, and returns once it
+// serves. It fails if it cannot load every stream of the bridge that is there.
 func Start(ctx context.Context, opts Options) (*Server, error) {
 	s := &Server{opts: opts, name: "bridge-" + rand.Text()[:8], dir: datadir.Dir(opts.Dir)}
 	if err := s.dir.Create(); err != nil {
@@ -107,7 +109,8 @@ func (s *Server) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	s.storeKey, err = storeKey(s.dir, keys)
+	s.files = storeFiles{dir: s.dir, log: s.opts.Log}
+	s.files.storeKey, err = storeKey(s.dir, keys)
 	return err
 }
 
@@ -130,17 +133,27 @@ func (s *Server) start() error {
 	if err != nil {
 		return err
 	}
+	defer s.dir.HandOver()
+	sampled, err := s.files.mend()
+	if err != nil {
+		return err
+	}
+	logins := newLogins(s.token)
+	config.CustomClientAuthentication = logins
 	running, err := server.NewServer(config)
 	if err != nil {
 		return err
 	}
-	log := &logger{log: s.opts.Log}
+	log := &logger{log: s.opts.Log, files: s.files, sampled: sampled}
 	running.SetLogger(log, false, false)
 	running.Start()
-	defer s.dir.HandOver()
 	if err = log.failure(); err == nil {
+		err = s.files.confirmLoaded(running, log)
+	}
+	if err == nil {
 		err = s.announce(running)
 	}
+	logins.release(err == nil)
 	if err != nil {
 		stop(running)
 		return err
@@ -180,7 +193,6 @@ func (s *Server) config() (*server.Options, error) {
 	config := &server.Options{
 		ServerName:         s.name,
 		DontListen:         s.opts.Listen == "",
-		Authorization:      s.token,
 		NoSigs:             true,
 		MaxPayload:         MaxPayload,
 		MaxPending:         8 * MaxPayload,
@@ -189,7 +201,7 @@ func (s *Server) config() (*server.Options, error) {
 		JetStreamMaxMemory: unlimited,
 		StoreDir:           string(s.dir),
 		SyncAlways:         !s.opts.Bulk,
-		JetStreamKey:       s.storeKey,
+		JetStreamKey:       s.files.storeKey,
 	}
 	if config.DontListen {
 		return config, nil
@@ -229,7 +241,7 @@ func (p pipes) InProcessConn() (net.Conn, error) { return p.nats.Load().InProces
 
 // Sync flushes the whole store to disk.
 func (s *Server) Sync() error {
-	if err := errors.Join(eachFile(s.dir.Store(), (*os.File).Sync), syncFolder(string(s.dir))); err != nil {
+	if err := errors.Join(eachFile(s.dir.Store(), (*os.File).Sync), datadir.SyncFolder(string(s.dir))); err != nil {
 		return fmt.Errorf("sync the store: %w", err)
 	}
 	return nil
@@ -270,8 +282,14 @@ func (s *Server) Close() {
 		return
 	}
 	s.dir.ClearAddress()
-	stop(s.nats.Load())
+	running := s.nats.Load()
+	clean := running != nil && running.Running()
+	stop(running)
 	s.staging.close()
+	if clean {
+		s.files.addSpares()
+		s.files.recordCleanStop()
+	}
 	s.dir.HandOver()
 	_ = s.lock.Close()
 }

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/internal/datadir"
+	"github.com/bridge/bridge/internal/filestore"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -34,7 +34,7 @@ type staging struct {
 
 // newStaging clears what a crash left behind, and makes a new folder if it can.
 func newStaging(dir datadir.Dir) staging {
-	s := staging{link: filepath.Join(dir.Store(), server.DEFAULT_GLOBAL_ACCOUNT, "streams", stream.Name, "batches")}
+	s := staging{link: filepath.Join(filestore.StreamsDir(dir.Store()), stream.Name, "batches")}
 	if _, err := os.Readlink(s.link); err == nil {
 		_ = os.Remove(s.link)
 	}
@@ -82,6 +82,7 @@ func (s *Server) Restage() { s.staging.attach() }
 // Provision is [stream.Provision] for a connection to this server.
 func (s *Server) Provision(ctx context.Context, js jetstream.JetStream, settings stream.Settings) (*stream.Store, error) {
 	defer s.staging.attach()
+	defer s.files.addSpares()
 	settings.StagedInMemory = s.staging.lock != nil
 	return stream.Provision(ctx, js, settings)
 }

@@ -22,8 +22,6 @@ func eachFile(root string, use func(*os.File) error) error {
 	})
 }
 
-func syncFolder(path string) error { return withFile(path, true, (*os.File).Sync) }
-
 func withFile(path string, isDir bool, use func(*os.File) error) error {
 	mode := os.O_RDWR
 	if isDir {

@@ -1,0 +1,220 @@
+package embedded
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bridge/bridge/internal/datadir"
+	"github.com/bridge/bridge/internal/filestore"
+)
+
+// newestBlocks is how many blocks of a stream are checked at every start.
+const newestBlocks = 4
+
+// blockMender checks and mends the blocks of one stream.
+type blockMender struct {
+	storeFiles
+	stream    filestore.Stream
+	meta      filestore.Meta
+	spareKeys map[uint32][]byte
+
+	// blocks are those that are not empty, and next is a number that is free.
+	blocks []filestore.File
+	next   uint32
+	// sampled says that some blocks were not read.
+	sampled bool
+}
+
+func (m *blockMender) run(stoppedCleanly bool) error {
+	all, err := m.stream.List(filestore.BlockSuffix)
+	if err != nil {
+		return err
+	}
+	if err := m.keepOrphanKeys(m.stream, all); err != nil || len(all) == 0 {
+		return err
+	}
+	m.next, m.blocks = all[len(all)-1].Number+1, nonEmpty(all)
+	indexed, indexIntact, err := m.stream.ReadIndex(m.meta.Key)
+	if err != nil {
+		return err
+	}
+	chosen := m.blocks
+	if stoppedCleanly && indexIntact {
+		if chosen, err = m.sample(); err != nil {
+			return err
+		}
+	}
+	found, err := m.check(chosen)
+	if m.sampled = len(chosen) < len(m.blocks); err == nil && m.sampled && slices.ContainsFunc(found, isDamaged) {
+		found, err = m.check(m.blocks) // NATS is going to read them all
+		m.sampled = false
+	}
+	if err != nil || !slices.ContainsFunc(found, isDamaged) {
+		return err
+	}
+	return m.mendAll(found, indexed)
+}
+
+func nonEmpty(blocks []filestore.File) []filestore.File {
+	return slices.DeleteFunc(blocks, func(block filestore.File) bool { return block.Size == 0 })
+}
+
+func isDamaged(found filestore.Summary) bool { return len(found.Damage) > 0 }
+
+// sample returns the blocks to check after a clean stop: those that NATS reads
+// at once, for the ids in the dedup window, and any whose key has changed.
+func (m *blockMender) sample() (chosen []filestore.File, err error) {
+	settings, _ := m.stream.Settings(m.meta)
+	for i, block := range m.blocks {
+		key, err := m.stream.ReadKey(block.Number)
+		if err != nil {
+			return nil, err
+		}
+		if i >= len(m.blocks)-newestBlocks || time.Since(block.Modified) < settings.Duplicates || !bytes.Equal(key, m.spareKeys[block.Number]) {
+			chosen = append(chosen, block)
+		}
+	}
+	return chosen, nil
+}
+
+// check reads blocks on all processors, and puts back any key that is wrong.
+func (m *blockMender) check(blocks []filestore.File) ([]filestore.Summary, error) {
+	found := make([]filestore.Summary, len(blocks))
+	var taken atomic.Int64
+	var workers errgroup.Group
+	for range min(runtime.GOMAXPROCS(0), len(blocks)) {
+		workers.Go(func() error {
+			reader := blockReader{stream: m.stream, spareKeys: m.spareKeys}
+			for i := taken.Add(1) - 1; i < int64(len(blocks)); i = taken.Add(1) - 1 {
+				block, keyFile, err := reader.read(blocks[i].Number)
+				if err == nil && block.Records > 0 && !bytes.Equal(block.Key, keyFile) {
+					err = m.restoreKey(blocks[i].Number, block.Key)
+				}
+				if err != nil {
+					return err
+				}
+				found[i] = block.Summary
+			}
+			return nil
+		})
+	}
+	err := workers.Wait()
+	return found, err
+}
+
+func (m *blockMender) restoreKey(number uint32, key []byte) error {
+	if err := datadir.Replace(m.stream.KeyPath(number), key); err != nil {
+		return err
+	}
+	m.log.Error().Str("stream", m.stream.Name).Str("file", m.stream.KeyPath(number)).
+		Msg("a block's key file was damaged or missing, and was put back from its spare copy; nothing is lost. Check the disk")
+	return nil
+}
+
+// mendAll mends the blocks, given what is in each and the index's last sequence.
+func (m *blockMender) mendAll(found []filestore.Summary, indexed uint64) error {
+	newest := found[len(found)-1]
+	if !slices.ContainsFunc(found[:len(found)-1], isDamaged) && onlyTorn(newest) {
+		// The index stays. If it knows of more than is left, NATS keeps the count.
+		return os.Truncate(m.stream.BlockPath(m.blocks[len(found)-1].Number), int64(newest.Damage[0].From))
+	}
+	datadir.ClearUnfinished(m.stream.BlocksDir())
+	var highest uint64
+	for _, summary := range found {
+		highest = max(highest, summary.Highest)
+	}
+	// Offsets that are lost at the end must not be given out again.
+	if last := max(indexed, highest+newest.Trailing); last > highest {
+		if err := m.continueAfter(last); err != nil {
+			return err
+		}
+	}
+	// With the index, NATS would go on counting the messages that are lost.
+	if err := removeSynced(m.stream.IndexPath()); err != nil {
+		return err
+	}
+	for i, summary := range found {
+		var err error
+		if number := m.blocks[i].Number; i == len(found)-1 && onlyTorn(summary) {
+			err = os.Truncate(m.stream.BlockPath(number), int64(summary.Damage[0].From))
+		} else if isDamaged(summary) {
+			err = m.mendBlock(number)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// onlyTorn reports whether a block has no more damage than a power cut leaves
+// in the newest one, where it was never acknowledged.
+func onlyTorn(found filestore.Summary) bool { return found.Torn && len(found.Damage) == 1 }
+
+func (m *blockMender) continueAfter(last uint64) error {
+	data, key := m.stream.Placeholder(m.next, last)
+	if key != nil {
+		if err := datadir.Replace(m.stream.KeyPath(m.next), key); err != nil {
+			return err
+		}
+	}
+	return datadir.Replace(m.stream.BlockPath(m.next), data)
+}
+
+// mendBlock sets a block aside, and leaves what is intact of it in its place.
+func (m *blockMender) mendBlock(number uint32) error {
+	reader := blockReader{stream: m.stream, spareKeys: m.spareKeys}
+	block, keyFile, err := reader.read(number)
+	if err != nil {
+		return err
+	}
+	path := m.stream.BlockPath(number)
+	aside, err := m.setBlockAside(m.stream, number, block.DamageID(false), keyFile, linkOrCopy)
+	if err != nil {
+		return err
+	}
+	// The log comes first, so that no crash leaves the change untold.
+	m.log.Error().Str("stream", m.stream.Name).Str("file", path).Str("problem", describe(block.Summary, m.stream)).Str("original", aside).
+		Msg("a block is damaged; setting it aside and keeping what is intact. Run `bridge store check`")
+	if block.Records > 0 {
+		return datadir.Replace(path, block.Mended())
+	}
+	if err := removeSynced(path); err != nil {
+		return err
+	}
+	return removeSynced(m.stream.KeyPath(number))
+}
+
+// blockReader reads the blocks of a stream. Each replaces the one before it.
+type blockReader struct {
+	stream    filestore.Stream
+	spareKeys map[uint32][]byte
+	buffer    bytes.Buffer
+}
+
+// read returns a block, and the content of its key file, which may not open it.
+func (r *blockReader) read(number uint32) (block *filestore.Block, keyFile []byte, err error) {
+	if keyFile, err = r.stream.ReadKey(number); err != nil {
+		return nil, nil, err
+	}
+	file, err := os.Open(r.stream.BlockPath(number))
+	if err != nil {
+		return nil, nil, err
+	}
+	r.buffer.Reset()
+	if info, err := file.Stat(); err == nil {
+		r.buffer.Grow(int(info.Size()) + bytes.MinRead)
+	}
+	_, err = r.buffer.ReadFrom(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return nil, nil, err
+	}
+	return r.stream.Decode(number, r.buffer.Bytes(), keyFile, r.spareKeys[number]), keyFile, nil
+}
