@@ -19,6 +19,7 @@ archives:
       - docs
       - {src: packaging/bridge.schema.json, strip_parent: true}
       - {src: packaging/prometheus/alerts.yml, strip_parent: true}
+      - {src: packaging/nats/nats-server.service, strip_parent: true}
       - {src: packaging/completions/*, dst: completions}
 
 nfpms:
@@ -37,6 +38,7 @@ nfpms:
       - {src: packaging/deb/bridge.service, dst: /lib/systemd/system/bridge.service}
       - {src: packaging/bridge.schema.json, dst: /usr/share/bridge/bridge.schema.json}
       - {src: packaging/prometheus/alerts.yml, dst: /usr/share/bridge/alerts.yml}
+      - {src: packaging/nats/nats-server.service, dst: /usr/share/bridge/nats-server.service}
       - {src: packaging/completions/bridge.bash, dst: /usr/share/bash-completion/completions/bridge}
       - {src: packaging/completions/bridge.zsh, dst: /usr/share/zsh/vendor-completions/_bridge}
       - {src: packaging/completions/bridge.fish, dst: /usr/share/fish/vendor_completions.d/bridge.fish}

@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -19,12 +19,14 @@ import (
 )
 
 // collect completes the history with what is stored, and ends the processes.
-func (w *world) collect(ctx context.Context, r *report) error {
+func (w *world) collect(ctx context.Context, r *report) (err error) {
 	r.Deliveries = w.senders.deliveries
-	for _, read := range []func(context.Context, *history.History) error{w.readStream, w.readQuarantine} {
-		if err := rig.Until(ctx, func() error { return read(ctx, &r.History) }); err != nil {
-			return err
-		}
+	r.Faults, r.Damages, r.Audits = w.observed.faults, w.damages, w.audits
+	if r.Stream, err = w.readStream(ctx); err != nil {
+		return err
+	}
+	if err := rig.Until(ctx, func() error { return w.readQuarantine(ctx, &r.History) }); err != nil {
+		return err
 	}
 	if w.topology == cluster && r.trouble == nil {
 		r.trouble = w.readReplicas(ctx, &r.History)
@@ -32,12 +34,12 @@ func (w *world) collect(ctx context.Context, r *report) error {
 
 	end(w.services())
 	for _, s := range w.services() {
-		r.Lapses, r.trouble = append(r.Lapses, s.lapses...), errors.Join(r.trouble, errors.Join(s.crashes...))
+		r.Runs, r.trouble = append(r.Runs, s.runs...), errors.Join(r.trouble, errors.Join(s.crashes...))
 	}
 	for _, name := range slices.Sorted(maps.Keys(allConsumers)) {
 		c := allConsumers[name]
-		if c.Name, c.Concurrency, c.Calls = name, concurrency, w.sink.callsOf(name); c.SQL {
-			var err error
+		c.Name, c.Concurrency, c.Calls, c.Commits = name, concurrency, w.sink.callsOf(name), w.observed.commits[name]
+		if c.SQL {
 			if c.Calls, err = w.database.callsOf(ctx, name); err != nil {
 				return err
 			}
@@ -47,23 +49,29 @@ func (w *world) collect(ctx context.Context, r *report) error {
 	return nil
 }
 
-func recorded(e event.Event) history.Event {
+func recorded(e event.Event) history.Stored {
 	sequence := int64(history.NoSequence)
 	if e.Sequence.Valid() {
 		sequence = e.Sequence.Value
 	}
-	return history.Event{Source: e.Source, ID: e.ID, Type: e.Type, Resource: e.ResourceID, Sequence: sequence, Body: history.DigestOf(e.Body)}
+	return history.Stored{
+		Event:  history.Event{Source: e.Source, ID: e.ID, Type: e.Type, Resource: e.ResourceID, Sequence: sequence, Body: history.DigestOf(e.Body)},
+		Offset: e.Offset, RecoveredFrom: e.RecoveredFrom, At: e.ReceivedAt,
+	}
 }
 
-func (w *world) readStream(ctx context.Context, h *history.History) error {
-	h.Stream = nil
-	for e, err := range w.store.Events(ctx, stream.Filter{}) {
-		if err != nil {
-			return err
+func (w *world) readStream(ctx context.Context) (events []history.Stored, err error) {
+	err = rig.Until(ctx, func() error {
+		events = nil
+		for e, err := range w.store.Events(ctx, stream.Filter{}) {
+			if err != nil {
+				return err
+			}
+			events = append(events, recorded(e))
 		}
-		h.Stream = append(h.Stream, recorded(e))
-	}
-	return nil
+		return nil
+	})
+	return events, err
 }
 
 func (w *world) readQuarantine(ctx context.Context, h *history.History) error {
@@ -77,56 +85,43 @@ func (w *world) readQuarantine(ctx context.Context, h *history.History) error {
 	return nil
 }
 
-// readReplicas reads each node's own copy of the stream. NATS puts a reader on
-// any node and serves it from there, so this makes readers until each has had one.
+// readReplicas reads each node's own copy of the stream, once it has the last event.
 func (w *world) readReplicas(ctx context.Context, h *history.History) error {
-	h.Replicas = map[string][]history.Event{}
-	return await(ctx, func(ctx context.Context) (left uint64, why error) {
-		info, err := w.store.Info(ctx)
-		if err != nil {
-			return 0, err
-		}
-		for _, replica := range info.Cluster.Replicas {
-			if !replica.Current || replica.Lag > 0 {
-				return replica.Lag, fmt.Errorf("%s is %d entries behind the leader", replica.Name, replica.Lag)
+	js, last := w.store.JetStream(), h.Stream[len(h.Stream)-1].Offset
+	if err := rig.AwaitReplicas(ctx, js, stream.Name, len(w.nodes), last); err != nil {
+		return err
+	}
+	h.Replicas = map[string][]history.Stored{}
+	return rig.Until(ctx, func() error {
+		readers, err := rig.ReplicaReaders(ctx, js, stream.Name, len(w.nodes), 1)
+		for node, reader := range readers {
+			if err == nil && h.Replicas[node] == nil {
+				h.Replicas[node], err = readReplica(reader, last)
 			}
 		}
-		for range 10 {
-			if err := w.readAnyReplica(ctx, h.Replicas); err != nil || len(h.Replicas) == len(w.nodes) {
-				return 0, err
-			}
-		}
-		return 0, fmt.Errorf("only %v take a reader", slices.Sorted(maps.Keys(h.Replicas)))
+		return err
 	})
 }
 
-func (w *world) readAnyReplica(ctx context.Context, replicas map[string][]history.Event) error {
-	reader, err := w.store.JetStream().CreateConsumer(ctx, stream.Name,
-		jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy, Replicas: 1, MemoryStorage: true, InactiveThreshold: 30 * time.Second})
+func readReplica(reader jetstream.Consumer, last uint64) (events []history.Stored, err error) {
+	messages, err := reader.Messages(jetstream.PullMaxBytes(8 << 20))
 	if err != nil {
-		return err
-	}
-	node, count := reader.CachedInfo().Cluster.Leader, int(reader.CachedInfo().NumPending)
-	if _, done := replicas[node]; done {
-		return nil
-	}
-	messages, err := reader.Messages()
-	if err != nil {
-		return err
+		return nil, err
 	}
 	defer messages.Stop()
-	events := make([]history.Event, count)
-	for i := range events {
+	for len(events) == 0 || events[len(events)-1].Offset < last {
 		msg, err := messages.Next(jetstream.NextMaxWait(5 * requestTimeout))
 		if err != nil {
-			return fmt.Errorf("read event %d of %d from %s: %w", i+1, count, node, err)
+			return nil, fmt.Errorf("read event %d from %s: %w", len(events)+1, reader.CachedInfo().Cluster.Leader, err)
+		}
+		if strings.HasSuffix(msg.Subject(), ".%filler") {
+			continue
 		}
 		e, err := stream.Decode(msg)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		events[i] = recorded(e)
+		events = append(events, recorded(e))
 	}
-	replicas[node] = events
-	return nil
+	return events, nil
 }

@@ -30,9 +30,10 @@ var allConsumers = map[string]history.Consumer{
 	"ledger":   {Sources: []string{subscriptions, funds}, SQL: true},
 }
 
-// placements are the consumers in each bridge's config. On the cluster each has a standby.
+// placements are the consumers in each bridge's config. With external servers each has a standby.
 var placements = map[topology][][]string{
 	embedded: {{"mirror", "payments", "alerts", "archive"}},
+	single:   {{"mirror", "payments", "alerts", "archive"}, {"mirror", "payments", "alerts", "archive"}},
 	cluster:  {{"mirror", "payments", "alerts"}, {"payments", "archive", "alerts"}, {"archive", "mirror"}},
 }
 

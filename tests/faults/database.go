@@ -19,10 +19,12 @@ import (
 // The SQL sink's own table would swallow a repeat, so a trigger looks first.
 const schema = `
 	CREATE TABLE effects (
-		number bigserial, consumer text, id text, stale boolean, at timestamptz DEFAULT clock_timestamp(),
+		number bigserial, consumer text, id text, stream_offset bigint, body_sum bytea, stale boolean,
+		began timestamptz DEFAULT clock_timestamp(), ended timestamptz DEFAULT clock_timestamp(),
 		resource text CONSTRAINT failing CHECK (NOT starts_with(resource, '` + failingPrefix + `')));
 	CREATE FUNCTION record() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-		INSERT INTO effects (consumer, id, resource, stale) VALUES (new.consumer, new.id, new.resource_id, new.stale);
+		INSERT INTO effects (consumer, id, stream_offset, body_sum, resource, stale)
+			VALUES (new.consumer, new.id, new.stream_offset, sha256(convert_to(new.body, 'UTF8')), new.resource_id, new.stale);
 		RETURN new;
 	END $$;
 	CREATE TRIGGER record BEFORE INSERT ON bridge_events FOR EACH ROW EXECUTE FUNCTION record()`
@@ -80,10 +82,12 @@ func (d *database) release(ctx context.Context) error {
 
 func (d *database) callsOf(ctx context.Context, consumer string) (calls []history.Call, err error) {
 	err = d.use(ctx, func(pool *pgxpool.Pool) error {
-		rows, _ := pool.Query(ctx, `SELECT id, stale, at FROM effects WHERE consumer = $1 ORDER BY number`, consumer)
+		rows, _ := pool.Query(ctx, `SELECT id, stream_offset, body_sum, stale, began, ended FROM effects WHERE consumer = $1 ORDER BY number`, consumer)
 		calls, err = pgx.CollectRows(rows, func(row pgx.CollectableRow) (history.Call, error) {
 			call := history.Call{Outcome: history.Applied}
-			err := row.Scan(&call.ID, &call.Stale, &call.At)
+			var sum []byte
+			err := row.Scan(&call.ID, &call.Offset, &sum, &call.Stale, &call.At, &call.Ended)
+			call.Body = history.DigestOfSum(sum)
 			return call, err
 		})
 		return err

@@ -8,9 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/bridge/bridge/tests/faults/history"
 	"github.com/bridge/bridge/tests/rig"
@@ -18,28 +16,29 @@ import (
 
 const ledgerPackage = "github.com/bridge/bridge/tests/faults/ledger"
 
-// sabotage is a change to the product that must break a promise. It is made at
-// build time, so the product has no switch for it. The zero value is none.
+// sabotage is a change to the product or its deployment that must break a promise.
+// It is made at build time, so the product has no switch for it. The zero value is none.
 type sabotage struct {
 	breaks              history.Promise
 	file, find, replace string
-	// noSync also leaves the servers of a cluster on NATS's default.
-	noSync bool
+	// noSync also leaves external servers on NATS's default, and noUnit starts
+	// them without what the unit file runs first.
+	noSync, noUnit bool
 }
 
 var sabotages = map[string]sabotage{
 	"fsync": {breaks: history.Durable, file: "stream/embedded/server.go", find: "SyncAlways:", replace: "SyncAlways: false &&", noSync: true},
+	"unit":  {breaks: history.Durable, noUnit: true},
 	"order": {breaks: history.Ordered, file: "ordering/rule.go", find: "older := Below(", replace: "older := false && Below("},
 	"inbox": {breaks: history.Delivered, file: "consumers/internal/inbox/inbox.go", find: "EventKey: d.Key(),", replace: "EventKey: time.Now().String() + d.Key(),"},
 }
 
 // overlay writes the changed file into dir, and returns the flag that builds with it.
 func (s sabotage) overlay(dir string) (flag string, err error) {
-	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	original, err := rig.SourceFile(s.file)
 	if err != nil {
 		return "", err
 	}
-	original := filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), s.file)
 	source, err := os.ReadFile(original)
 	if err != nil {
 		return "", err
@@ -70,7 +69,7 @@ func newLab(dir string, o options) (l *lab, err error) {
 	if disk, l.noDisks = rig.NewDisk(filepath.Join(dir, "probe"), 16<<20); l.noDisks == nil {
 		l.noDisks = errors.Join(disk.CutPower(), disk.Close())
 	}
-	if l.noDisks != nil && (os.Getenv("CI") == "true" || o.sabotage.noSync) {
+	if l.noDisks != nil && (os.Getenv("CI") == "true" || o.sabotage.noSync || o.sabotage.noUnit) {
 		return nil, fmt.Errorf("power cuts need root and loop devices: %w", l.noDisks)
 	}
 

@@ -1,7 +1,7 @@
 //go:build linux
 
 // Command faults runs real bridges, NATS servers, consumers and a Postgres
-// through a seeded schedule of faults, and checks the six promises against what
+// through a seeded schedule of faults, and checks the promises against what
 // it records. docs/faults.md has the method and the figures.
 package main
 
@@ -11,11 +11,14 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"os/signal"
 	"regexp"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -30,7 +33,7 @@ type options struct {
 }
 
 func parseFlags() options {
-	o := options{only: regexp.MustCompile(""), topologies: []topology{embedded, cluster}}
+	o := options{only: regexp.MustCompile(""), topologies: allTopologies}
 	flag.Uint64Var(&o.seed, "seed", rand.Uint64N(1_000_000), "chooses the traffic and the faults")
 	flag.IntVar(&o.deliveries, "deliveries", 6000, "deliveries for each topology, not counting retries")
 	flag.IntVar(&o.faults, "faults", 0, "faults for each topology (default one of each kind)")
@@ -40,16 +43,17 @@ func parseFlags() options {
 		o.only, err = regexp.Compile(text)
 		return err
 	})
-	flag.Func("topology", "run only embedded or cluster", func(text string) error {
-		if o.topologies = []topology{topology(text)}; text != string(embedded) && text != string(cluster) {
-			return errors.New("use embedded or cluster")
+	flag.Func("topology", "run only embedded, single or cluster", func(text string) error {
+		if o.topologies = []topology{topology(text)}; !slices.Contains(allTopologies, topology(text)) {
+			return errors.New("use embedded, single or cluster")
 		}
 		return nil
 	})
-	flag.Func("sabotage", "break the product (fsync, order or inbox), and pass only if the checker notices", func(text string) error {
+	names := strings.Join(slices.Sorted(maps.Keys(sabotages)), ", ")
+	flag.Func("sabotage", "break the product ("+names+"), and pass only if the checker notices", func(text string) error {
 		var known bool
 		if o.sabotage, known = sabotages[text]; !known {
-			return errors.New("use fsync, order or inbox")
+			return errors.New("use one of " + names)
 		}
 		return nil
 	})
@@ -64,9 +68,9 @@ func main() {
 	log.SetFlags(log.Ltime)
 	o := parseFlags()
 	enterMountNamespace()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
-	if stop(); err != nil {
+	if cancel(); err != nil {
 		log.Fatal(err)
 	}
 }

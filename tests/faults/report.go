@@ -70,7 +70,11 @@ func (r *report) print(out io.Writer) {
 		}
 		row(c.Name, "%s", tally(outcomes))
 	}
-	row("repeats", "%d HTTP calls after a crash or a lost lease, %d of them stragglers", r.verdict.Repeats, r.verdict.Stragglers)
+	row("repeats", "%d HTTP calls whose outcome a fault had cost, %d of them stragglers", r.verdict.Repeats, r.verdict.Stragglers)
+	row("waiting", "at most %.1f s with no fault on; the machine stalled %d times", r.verdict.LongestWait.Seconds(), r.stalls())
+	for _, d := range r.Damages {
+		row("damage", "%s: %d events lost, %d after the repair", d.Name, len(d.Found.Missing), len(d.Repaired.Missing))
+	}
 	if slices.Sort(r.recoveries); len(r.recoveries) > 0 {
 		row("recovery", "median %.1f s, longest %.1f s", r.recoveries[len(r.recoveries)/2].Seconds(), slices.Max(r.recoveries).Seconds())
 	}
@@ -83,6 +87,15 @@ func (r *report) print(out io.Writer) {
 		}
 	}
 	row("violations", "%s", tally(rules))
+}
+
+func (r *report) stalls() (count int) {
+	for _, f := range r.Faults {
+		if f.Name == machineStalled {
+			count++
+		}
+	}
+	return count
 }
 
 // tally returns a total and its parts, such as "3 (a: 1; b: 2)".
@@ -108,15 +121,21 @@ func (r *report) save(path string) error {
 	writeLines(out, "delivery", r.Deliveries)
 	writeLines(out, "stored", r.Stream)
 	for node, events := range r.Replicas {
-		if !slices.Equal(events, r.Stream) {
+		if !slices.EqualFunc(events, r.Stream, history.Stored.Same) {
 			writeLines(out, node, events)
 		}
 	}
 	writeLines(out, "quarantined", r.Quarantine)
 	for _, c := range r.Consumers {
 		writeLines(out, c.Name, c.Calls)
+		for process, commits := range c.Commits {
+			writeLines(out, c.Name+" committed by "+process, commits)
+		}
 	}
-	writeLines(out, "lapse", r.Lapses)
+	writeLines(out, "fault", r.Faults)
+	writeLines(out, "run", r.Runs)
+	writeLines(out, "damage", r.Damages)
+	writeLines(out, "audit", r.Audits)
 	writeLines(out, "violation", r.verdict.Violations)
 	return errors.Join(out.Flush(), file.Close())
 }

@@ -35,16 +35,21 @@ const burstsPerRound = 60
 func schedule(random *rand.Rand, kinds []fault, faults, overlap, deliveries int) []round {
 	var rounds []round
 	var deck []fault
+	open := -1
 	for range faults {
 		if len(deck) == 0 {
 			deck = slices.Clone(kinds)
 			random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 		}
-		if len(rounds) == 0 || !rounds[len(rounds)-1].takes(deck[0], overlap) {
-			rounds = append(rounds, round{})
+		// A fault that comes alone leaves the round before it open.
+		next := open
+		if deck[0].alone || open < 0 || !rounds[open].takes(deck[0], overlap) {
+			next, rounds = len(rounds), append(rounds, round{})
 		}
-		last := &rounds[len(rounds)-1]
-		last.faults, deck = append(last.faults, plan(random, deck[0])), deck[1:]
+		if !deck[0].alone {
+			open = next
+		}
+		rounds[next].faults, deck = append(rounds[next].faults, plan(random, deck[0])), deck[1:]
 	}
 	for i := range rounds {
 		size := deliveries / (len(rounds) - i)
@@ -65,7 +70,10 @@ func plan(random *rand.Rand, f fault) plannedFault {
 	if p.length = between(random, 100*time.Millisecond, 3*time.Second); random.IntN(2) == 0 {
 		p.length = between(random, 5500*time.Millisecond, 7500*time.Millisecond)
 	}
-	if !f.opensRound {
+	if f.alone { // it takes its own time, and this only spreads the traffic
+		p.length = 2 * time.Second
+	}
+	if !f.opensRound && !f.alone {
 		p.at = between(random, 500*time.Millisecond, 3*time.Second)
 	}
 	return p

@@ -20,6 +20,7 @@ func TestScheduleHasWhatWasAskedFor(t *testing.T) {
 		for _, r := range schedule(seeded(seed), allFaults, 2*len(allFaults), 3, 12_345) {
 			require.LessOrEqual(t, len(r.faults), 3)
 			for _, f := range r.faults {
+				require.True(t, !f.alone || len(r.faults) == 1, f.name)
 				kinds[f.name]++
 			}
 			for _, b := range r.bursts {
@@ -71,7 +72,9 @@ func TestWorkloadHasEveryHardCase(t *testing.T) {
 
 func TestSabotagesStillApply(t *testing.T) {
 	for name, s := range sabotages {
-		_, err := s.overlay(t.TempDir())
-		require.NoError(t, err, name)
+		if s.file != "" {
+			_, err := s.overlay(t.TempDir())
+			require.NoError(t, err, name)
+		}
 	}
 }

@@ -72,10 +72,12 @@ func newSenders(confirmo *standin.Confirmo, links []*rig.Link) *senders {
 	return s
 }
 
-// send begins a delivery.
-func (s *senders) send(ctx context.Context, r request) {
+// send begins a delivery, and returns a channel that is closed when it is over.
+func (s *senders) send(ctx context.Context, r request) <-chan struct{} {
 	s.begun.Add(1)
+	over := make(chan struct{})
 	s.open.Go(func() {
+		defer close(over)
 		d := s.deliver(ctx, r)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -83,6 +85,7 @@ func (s *senders) send(ctx context.Context, r request) {
 			s.expired = append(s.expired, r)
 		}
 	})
+	return over
 }
 
 func (s *senders) deliver(ctx context.Context, r request) history.Delivery {

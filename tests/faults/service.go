@@ -4,11 +4,12 @@ package main
 
 import (
 	"bufio"
-	"encoding/json"
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -27,20 +28,22 @@ type service struct {
 	name    string
 	logDir  string
 	command func() *exec.Cmd
+	// prepare, if set, runs before each start.
+	prepare func() error
+	// config is the text of its config file, if it is a client of NATS.
+	config string
 	// links carry its traffic to NATS. disk holds its store, if it has one.
 	links []*rig.Link
 	disk  *rig.Disk
 
 	mu      sync.Mutex
 	holds   int
-	runs    int
-	process *os.Process // nil while it is down
+	runs    []history.Run
+	pids    map[string]string // the names of its runs, by process id
+	process *os.Process       // nil while it is down
 	running sync.WaitGroup
-	lapses  []history.Lapse
 	crashes []error
 }
-
-func (s *service) runName() string { return fmt.Sprintf("%s.%d", s.name, s.runs) }
 
 // start runs the program unless it is running or held down.
 func (s *service) start() {
@@ -49,11 +52,14 @@ func (s *service) start() {
 	if s.process != nil || s.holds > 0 {
 		return
 	}
-	s.runs++
-	cmd, name := s.command(), s.runName()
+	cmd, name := s.command(), fmt.Sprintf("%s.%d", s.name, len(s.runs)+1)
 	cmd.Env = append(os.Environ(), "PROCESS="+name)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	logFile, err := os.Create(filepath.Join(s.logDir, name+".log"))
+	if err == nil && s.prepare != nil {
+		err = s.prepare()
+	}
+	began := time.Now()
 	if err == nil {
 		cmd.Stdout, cmd.Stderr = logFile, logFile
 		err = cmd.Start()
@@ -62,35 +68,31 @@ func (s *service) start() {
 		s.crashes = append(s.crashes, fmt.Errorf("start %s: %w", name, err))
 		return
 	}
-	s.process = cmd.Process
+	if s.pids == nil {
+		s.pids = map[string]string{}
+	}
+	s.process, s.pids[strconv.Itoa(cmd.Process.Pid)] = cmd.Process, name
+	s.runs = append(s.runs, history.Run{Process: name, Service: s.name, From: began})
 	s.running.Go(func() {
 		_ = cmd.Wait() // the log says why
-		s.bury(logFile)
+		s.recordExit(logFile)
 		time.AfterFunc(restartWait, s.start)
 	})
 }
 
-// bury records the end of a run, and what its log says of panics and lost leases.
-func (s *service) bury(logFile *os.File) {
+// recordExit records the end of a run, and any panic in its log.
+func (s *service) recordExit(logFile *os.File) {
 	defer logFile.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lapse(time.Now(), time.Now())
+	run := &s.runs[len(s.runs)-1]
+	run.To, s.process = time.Now(), nil
 	_, _ = logFile.Seek(0, 0)
 	for lines := bufio.NewScanner(logFile); lines.Scan(); {
-		var entry struct{ Time time.Time }
-		switch line := lines.Text(); {
-		case strings.HasPrefix(line, "panic: "), strings.HasPrefix(line, "fatal error: "):
-			s.crashes = append(s.crashes, fmt.Errorf("%s crashed: %s", s.runName(), line))
-		case strings.Contains(line, "lease ran out") && json.Unmarshal([]byte(line), &entry) == nil:
-			s.lapse(entry.Time, entry.Time)
+		if line := lines.Text(); strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
+			s.crashes = append(s.crashes, fmt.Errorf("%s crashed: %s", run.Process, line))
 		}
 	}
-	s.process = nil
-}
-
-func (s *service) lapse(from, to time.Time) {
-	s.lapses = append(s.lapses, history.Lapse{Process: s.runName(), From: from, To: to})
 }
 
 // signal sends a signal to the current run, if there is one.
@@ -106,31 +108,33 @@ func (s *service) signal(signal os.Signal) {
 func (s *service) freeze(length time.Duration) {
 	s.mu.Lock()
 	process := s.process
+	s.mu.Unlock()
 	if process == nil {
-		s.mu.Unlock()
 		return
 	}
-	s.lapse(time.Now(), time.Now().Add(length))
-	s.mu.Unlock()
 	_ = process.Signal(syscall.SIGSTOP)
 	time.Sleep(length)
 	_ = process.Signal(syscall.SIGCONT)
 }
 
-// is reports whether a consumer's holder, given as host:pid, is the current run.
-func (s *service) is(holder string) bool {
+// runOf returns the name of the run that a consumer's holder, given as host:pid,
+// stands for, or "" if it is not of this service.
+func (s *service) runOf(holder string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.process != nil && strings.HasSuffix(holder, fmt.Sprint(":", s.process.Pid))
+	return s.pids[holder[strings.LastIndex(holder, ":")+1:]]
 }
 
 // kill sends the services SIGKILL, and keeps them down until the returned
 // function is called.
-func kill(services ...*service) (revive func()) {
+func kill(services ...*service) (revive func()) { return stop(os.Kill, services...) }
+
+// stop is [kill] with any signal.
+func stop(signal os.Signal, services ...*service) (revive func()) {
 	for _, s := range services {
 		s.mu.Lock()
 		if s.holds++; s.process != nil {
-			_ = s.process.Kill()
+			_ = s.process.Signal(signal)
 		}
 		s.mu.Unlock()
 	}
@@ -142,6 +146,18 @@ func kill(services ...*service) (revive func()) {
 			s.start()
 		}
 	}
+}
+
+// awaitExit returns once a service that is held down has no process.
+func (s *service) awaitExit(ctx context.Context) error {
+	return rig.Until(ctx, func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.process != nil {
+			return fmt.Errorf("%s does not stop", s.name)
+		}
+		return nil
+	})
 }
 
 // end kills the services for good, and waits until their runs are recorded.

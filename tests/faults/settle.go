@@ -11,7 +11,10 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/tests/rig"
 )
 
@@ -57,6 +60,39 @@ func (w *world) settle(ctx context.Context, lag uint64) error {
 	})
 }
 
+// awaitRead waits until every consumer has read the last event of its sources. Its
+// lag is then exact, whereas the count of unread events is NATS's estimate.
+func (w *world) awaitRead(ctx context.Context) error {
+	return await(ctx, func(ctx context.Context) (left uint64, why error) {
+		statuses, err := w.statuses(ctx)
+		for _, s := range statuses {
+			last, failed := w.lastOffset(ctx, s.Sources)
+			if err = errors.Join(err, failed); s.Position < last && !allConsumers[s.Name].Blocked {
+				left, why = left+last-s.Position, errors.Join(why, fmt.Errorf("%s has read up to offset %d of %d", s.Name, s.Position, last))
+			}
+		}
+		return left, errors.Join(err, why)
+	})
+}
+
+func (w *world) lastOffset(ctx context.Context, sources []string) (last uint64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	events, err := w.store.JetStream().Stream(ctx, stream.Name)
+	if err != nil {
+		return 0, err
+	}
+	for _, source := range sources {
+		switch msg, err := events.GetLastMsgForSubject(ctx, stream.SourceSubjects(source)); {
+		case err == nil:
+			last = max(last, msg.Sequence)
+		case !errors.Is(err, jetstream.ErrMsgNotFound):
+			return 0, err
+		}
+	}
+	return last, nil
+}
+
 // drain waits until every consumer has finished every event.
 func (w *world) drain(ctx context.Context) error {
 	return await(ctx, func(ctx context.Context) (left uint64, why error) {
@@ -83,7 +119,7 @@ func (w *world) ready(ctx context.Context) error {
 			return fmt.Errorf("%s is not ready: %s", w.bridges[i].name, reason)
 		}
 	}
-	if w.topology == embedded {
+	if w.topology != cluster {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -4,6 +4,7 @@ package main
 
 import (
 	"hash/crc32"
+	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -16,6 +17,9 @@ import (
 	"github.com/bridge/bridge/tests/faults/history"
 )
 
+// slowCall is the most that one call in four takes, so that an overlap would show.
+const slowCall = 8 * time.Millisecond
+
 // sink is the merchant's HTTP application. It records each call.
 type sink struct {
 	url    string
@@ -26,7 +30,7 @@ type sink struct {
 	released chan struct{}
 
 	mu    sync.Mutex
-	calls map[string][]history.Call // by consumer
+	calls map[string][]*history.Call // by consumer
 	// mended says of each event that was rejected whether it would now be accepted.
 	mended map[string]bool
 }
@@ -36,7 +40,7 @@ func startSink() (*sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sink{url: "http://" + listener.Addr().String(), released: make(chan struct{}), calls: map[string][]history.Call{}, mended: map[string]bool{}}
+	s := &sink{url: "http://" + listener.Addr().String(), released: make(chan struct{}), calls: map[string][]*history.Call{}, mended: map[string]bool{}}
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /{consumer}/{process}", s.serve)
 	s.server = &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute}
@@ -56,26 +60,39 @@ func (s *sink) serve(w http.ResponseWriter, r *http.Request) {
 	blocked := held && allConsumers[consumer].Blocked
 	fails := blocked || held && strings.HasPrefix(r.Header.Get("Bridge-Resource-Id"), failingPrefix) || s.failing.Load() && rand.N(5) > 0
 	call := history.Call{ID: r.Header.Get("Bridge-Id"), Stale: r.Header.Get("Bridge-Stale") == "true", Process: unique.Make(r.PathValue("process")).Value()}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return // its caller was gone before the call was complete
+	}
+	call.Body = history.DigestOf(body)
 
-	switch outcome := s.record(consumer, call, fails); {
-	case outcome == history.Applied:
-	case outcome == history.Rejected:
-		w.WriteHeader(http.StatusUnprocessableEntity)
-	case blocked:
+	recorded := s.begin(consumer, call, fails)
+	outcome := recorded.Outcome
+	if blocked {
 		select {
 		case <-s.released:
 		case <-r.Context().Done():
+			outcome = history.Abandoned
 		}
-		fallthrough
-	case rand.N(4) == 0:
+	} else if rand.N(4) == 0 {
+		time.Sleep(rand.N(slowCall))
+	}
+	s.end(recorded, outcome)
+
+	switch {
+	case outcome == history.Applied:
+	case outcome == history.Rejected:
+		w.WriteHeader(http.StatusUnprocessableEntity)
+	case blocked, rand.N(4) == 0:
 		panic(http.ErrAbortHandler) // hang up without an answer
 	default:
 		w.WriteHeader(http.StatusInternalServerError)
 	}
 }
 
-// record decides a call's outcome. One event in 500 is rejected until [sink.mend].
-func (s *sink) record(consumer string, call history.Call, fails bool) history.Outcome {
+// begin records a call and decides its outcome. One event in 500 is rejected
+// until [sink.mend].
+func (s *sink) begin(consumer string, call history.Call, fails bool) *history.Call {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch call.At, call.Outcome = time.Now(), history.Applied; {
@@ -84,8 +101,16 @@ func (s *sink) record(consumer string, call history.Call, fails bool) history.Ou
 	case crc32.ChecksumIEEE([]byte(call.ID))%500 == 0 && !strings.HasSuffix(call.ID, replaySuffix) && !s.mended[call.ID]:
 		call.Outcome, s.mended[call.ID] = history.Rejected, false
 	}
-	s.calls[consumer] = append(s.calls[consumer], call)
-	return call.Outcome
+	call.Ended = call.At
+	s.calls[consumer] = append(s.calls[consumer], &call)
+	return &call
+}
+
+// end comes before the answer, so a caller that waits for it never overlaps the call.
+func (s *sink) end(call *history.Call, outcome history.Outcome) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	call.Ended, call.Outcome = time.Now(), outcome
 }
 
 // mend makes the sink accept the events that it has rejected so far.
@@ -97,8 +122,11 @@ func (s *sink) mend() {
 	}
 }
 
-func (s *sink) callsOf(consumer string) []history.Call {
+func (s *sink) callsOf(consumer string) (calls []history.Call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.calls[consumer]
+	for _, call := range s.calls[consumer] {
+		calls = append(calls, *call)
+	}
+	return calls
 }

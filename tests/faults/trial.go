@@ -34,6 +34,7 @@ func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 
 	r := &report{topology: t, faults: map[string]int{}}
 	began := time.Now()
+	stopWatching := w.watch(ctx)
 	sending, stopSending := context.WithCancel(ctx)
 	if r.trouble = w.playAll(sending, rounds, &workload{random: random}, r); r.trouble == nil {
 		r.trouble = w.finish(sending, &r.History)
@@ -42,6 +43,7 @@ func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 		w.logf("stopped: %v", r.trouble)
 	}
 	w.senders.open.Wait()
+	stopWatching()
 	r.took = time.Since(began)
 	if err := w.collect(ctx, r); err != nil {
 		return nil, errors.Join(r.trouble, err)
@@ -91,9 +93,13 @@ func (w *world) play(ctx context.Context, r round, load *workload) error {
 	for i, f := range r.faults {
 		strikes.Go(func() {
 			time.Sleep(f.at)
-			s := &strike{world: w, ctx: ctx, random: rand.New(rand.NewPCG(f.seed, 0)), length: f.length}
+			s := &strike{world: w, name: f.name, ctx: ctx, random: rand.New(rand.NewPCG(f.seed, 0)), length: f.length}
+			from := time.Now()
 			if err := f.inject(s); err != nil {
 				failures[i] = fmt.Errorf("%s: %w", f.name, err)
+			}
+			if f.effect != "" {
+				w.observed.fault(s.record(f.fault, from))
 			}
 			w.logf("  %s from %s %v", f.name, began.Add(f.at).Format("15:04:05.0"), s.details)
 		})
@@ -114,7 +120,7 @@ func (w *world) finish(ctx context.Context, h *history.History) error {
 	h.Calm = time.Now()
 	w.senders.finish(ctx)
 	// The checker says who is behind, and for what reason.
-	heldUp := w.settle(ctx, uint64(len(h.Failing)))
+	heldUp := errors.Join(w.awaitRead(ctx), w.settle(ctx, uint64(len(h.Failing))))
 	h.Released = time.Now()
 	close(w.sink.released)
 	if err := w.database.release(ctx); err != nil {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
@@ -130,6 +131,14 @@ func failingRequests() (requests []request) {
 		requests = append(requests, subscription(e, history.Genuine))
 	}
 	return requests
+}
+
+// extraRequest is a transfer of about the given size, whose order no other has.
+func extraRequest(number uint64, size int) request {
+	noise := make([]byte, size*3/4) // which a Raft log cannot compress
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	e := standin.FundsEvent{Event: "transfer.completed", OrderID: 1<<40 + number, TargetStatus: "SUCCESS", FailReason: base64.StdEncoding.EncodeToString(noise)}
+	return transfer(e, history.Genuine)
 }
 
 func subscription(e standin.SubscriptionEvent, kind history.Kind) request {

@@ -4,16 +4,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/bridge/bridge"
 	"github.com/bridge/bridge/bridgetest/standin"
 	"github.com/bridge/bridge/stream"
+	"github.com/bridge/bridge/tests/faults/history"
 	"github.com/bridge/bridge/tests/rig"
 )
 
@@ -23,9 +26,13 @@ type topology string
 const (
 	// embedded is one bridge with its own NATS server.
 	embedded topology = "embedded"
+	// single is two bridges in front of one NATS server.
+	single topology = "single"
 	// cluster is three bridges in front of three NATS servers.
 	cluster topology = "cluster"
 )
+
+var allTopologies = []topology{embedded, single, cluster}
 
 // world is one deployment, with all that surrounds it.
 type world struct {
@@ -49,6 +56,13 @@ type world struct {
 	// each consumer, when the last round ended.
 	leader  *service
 	holders map[string]string
+
+	observed observations
+	// damages and audits are for the history.
+	damages []history.Damage
+	audits  []history.Audit
+	// extras counts the events that faults send of their own.
+	extras atomic.Uint64
 
 	closers []func()
 }
@@ -105,7 +119,11 @@ func (w *world) startNodes(ctx context.Context) (err error) {
 	if w.topology == embedded {
 		return nil
 	}
-	if w.nats, err = rig.NewNATS(w.natsServer, w.dir, rig.NATSOptions{Nodes: 3, Links: true, NoSync: w.sabotage.noSync}); err != nil {
+	options := rig.NATSOptions{NoSync: w.sabotage.noSync}
+	if w.topology == cluster {
+		options.Nodes, options.Links = 3, true
+	}
+	if w.nats, err = rig.NewNATS(w.natsServer, w.dir, options); err != nil {
 		return err
 	}
 	w.onClose(w.nats.Kill)
@@ -115,10 +133,8 @@ func (w *world) startNodes(ctx context.Context) (err error) {
 		if err := w.mount(s, filepath.Join(node.Dir, "jetstream")); err != nil {
 			return err
 		}
-		if s.disk != nil && !w.sabotage.noSync { // as docs/cluster.md asks
-			if err := s.disk.WriteThrough(); err != nil {
-				return err
-			}
+		if s.disk != nil && !w.sabotage.noUnit {
+			s.prepare = func() error { return rig.BeforeNATSStart(s.disk.Dir()) }
 		}
 		s.start()
 	}
@@ -193,11 +209,18 @@ func (w *world) launch(s *service, config string) error {
 		}
 		config += fmt.Sprintf("data_dir: %s\nnats: {url: %q, server_syncs: true}\n", s.name, strings.Join(urls, ","))
 	}
-	if err := os.WriteFile(w.configFile(s.name), []byte(config), 0o600); err != nil {
+	s.config = config
+	if err := w.configure(s, ""); err != nil {
 		return err
 	}
 	s.start()
 	return nil
+}
+
+// configure replaces a client's config file with its usual text and an addition.
+func (w *world) configure(s *service, addition string) error {
+	file := w.configFile(s.name)
+	return errors.Join(os.WriteFile(file+".new", []byte(s.config+addition), 0o600), os.Rename(file+".new", file))
 }
 
 func (w *world) link(target string) (*rig.Link, error) {

@@ -53,8 +53,8 @@ func (d *Disk) unmount() error {
 	return Until(context.Background(), func() error { return unix.Unmount(d.dir, 0) })
 }
 
-// WriteThrough makes each write to a new file reach the disk before it returns.
-func (d *Disk) WriteThrough() error { return run("chattr", "+S", d.dir) }
+// Dir returns where the disk is mounted.
+func (d *Disk) Dir() string { return d.dir }
 
 // CutPower discards all that the kernel has not yet written to the disk, and
 // mounts what is left. Kill the processes that use it first.

@@ -30,10 +30,7 @@ type Link struct {
 
 // NewLink starts a sound link to the target address.
 func NewLink(target string) (*Link, error) {
-	listener, err := net.Listen("tcp", FreeAddress())
-	if err != nil {
-		return nil, err
-	}
+	listener := listenOnFreePort()
 	l := &Link{target: target, listener: listener, conns: map[net.Conn]bool{}}
 	l.changed = sync.NewCond(&l.mu)
 	go func() {

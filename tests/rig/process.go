@@ -39,17 +39,28 @@ func Build(dir, pkg string, flags ...string) (string, error) {
 	return program, nil
 }
 
+// SourceFile returns the path of a file of this module, given from its root.
+func SourceFile(name string) (string, error) {
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	return filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), name), err
+}
+
 // FreeAddress returns a loopback address that nothing listens on. Its port is
 // below those that the system hands out, so a restart finds it free again.
 func FreeAddress() string {
+	listener := listenOnFreePort()
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+func listenOnFreePort() net.Listener {
 	ports.Lock()
 	defer ports.Unlock()
 	for {
 		ports.last++
 		address := fmt.Sprintf("127.0.0.1:%d", 10000+(os.Getpid()*211+ports.last)%22000)
 		if listener, err := net.Listen("tcp", address); err == nil {
-			_ = listener.Close()
-			return address
+			return listener
 		}
 	}
 }

@@ -1,8 +1,10 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Promise is the number of a promise in docs/guarantees.md.
@@ -22,6 +24,8 @@ const (
 	Ordered
 	// Isolated: a failing resource or consumer holds up no other.
 	Isolated
+	// Accounted: nothing is lost in silence.
+	Accounted
 )
 
 // Violation is one broken promise.
@@ -36,8 +40,11 @@ type Verdict struct {
 	Violations []Violation
 	// Repeats and Stragglers count calls that the promises allow of a sink that
 	// is not SQL: those that came again after a success, and those among them
-	// that a lapsed process made after its resource had moved on.
+	// that a frozen process made after its resource had moved on.
 	Repeats, Stragglers int
+	// LongestWait is the longest that a healthy event waited with no fault on and
+	// no earlier event left to wait for.
+	LongestWait time.Duration
 }
 
 // Breaks reports whether the history breaks a promise.
@@ -47,19 +54,15 @@ func (v Verdict) Breaks(promise Promise) bool {
 
 // Check holds a history against every promise.
 func Check(h *History) Verdict {
-	c := &checker{History: h, position: map[string]int{}, quarantined: map[Digest]bool{}}
-	for i, e := range h.Stream {
-		if first, twice := c.position[e.ID]; twice {
-			c.report(Kept, "stored twice", "%s is events %d and %d", e.ID, first+1, i+1)
-			continue
-		}
-		c.position[e.ID] = i
-	}
+	c := &checker{History: h, position: map[string]int{}, copies: map[string][]Stored{}, lost: map[string]bool{}, gone: map[string]bool{}, quarantined: map[Digest]bool{}}
+	c.indexEvents()
 	for _, body := range h.Quarantine {
 		c.quarantined[body] = true
 	}
 	c.checkAnswers()
 	c.checkStore()
+	c.checkLosses()
+	c.checkOffsets()
 	for i := range h.Consumers {
 		c.checkConsumer(&h.Consumers[i])
 	}
@@ -68,7 +71,16 @@ func Check(h *History) Verdict {
 
 type checker struct {
 	*History
-	position    map[string]int // in the stream, by id
+	// events has each id that was ever stored, at its first offset. position is
+	// its index there.
+	events   []Stored
+	position map[string]int
+	// lost are the ids that damage took from the stream, and gone those of them
+	// that never came back. copies are the later events with a lost id: a repair
+	// or a sender may store it again.
+	lost, gone map[string]bool
+	copies     map[string][]Stored
+
 	quarantined map[Digest]bool
 	verdict     Verdict
 }
@@ -77,12 +89,47 @@ func (c *checker) report(promise Promise, rule, format string, args ...any) {
 	c.verdict.Violations = append(c.verdict.Violations, Violation{promise, rule, fmt.Sprintf(format, args...)})
 }
 
-func (c *checker) stored(id string) (e Event, found bool) {
+func (c *checker) indexEvents() {
+	all := slices.Clone(c.Stream)
+	for _, damage := range c.Damages {
+		for _, e := range damage.Found.Missing {
+			all, c.lost[e.ID], c.gone[e.ID] = append(all, e), true, true
+		}
+	}
+	for _, e := range c.Stream {
+		delete(c.gone, e.ID)
+	}
+	slices.SortStableFunc(all, func(a, b Stored) int { return cmp.Compare(a.Offset, b.Offset) })
+	for _, e := range all {
+		switch first, known := c.stored(e.ID); {
+		case !known:
+			c.position[e.ID], c.events = len(c.events), append(c.events, e)
+		case c.lost[e.ID]:
+			c.copies[e.ID] = append(c.copies[e.ID], e)
+		default:
+			c.report(Kept, "stored twice", "%s is at offsets %d and %d", e.ID, first.Offset, e.Offset)
+		}
+	}
+}
+
+func (c *checker) stored(id string) (e Stored, found bool) {
 	i, found := c.position[id]
 	if found {
-		e = c.Stream[i]
+		e = c.events[i]
 	}
 	return e, found
+}
+
+// hadBody reports whether the stream ever held that body under that id.
+func (c *checker) hadBody(id string, body Digest) bool {
+	first, found := c.stored(id)
+	return found && first.Body == body || slices.ContainsFunc(c.copies[id], func(e Stored) bool { return e.Body == body })
+}
+
+// hadOtherBody reports whether the stream ever held another body under that id.
+func (c *checker) hadOtherBody(id string, body Digest) bool {
+	first, found := c.stored(id)
+	return found && first.Body != body || slices.ContainsFunc(c.copies[id], func(e Stored) bool { return e.Body != body })
 }
 
 // checkAnswers tests that every answer told the sender the truth.
@@ -103,7 +150,7 @@ func (c *checker) checkAnswers() {
 				c.report(Kept, "forgery not refused", "%s got %v", d.ID, a)
 			}
 			if a.Result == "RECEIVED" {
-				if received[d.ID] {
+				if received[d.ID] && !c.lost[d.ID] {
 					c.report(Kept, "received twice", "%s was answered as new a second time", d.ID)
 				}
 				received[d.ID] = true
@@ -113,9 +160,9 @@ func (c *checker) checkAnswers() {
 }
 
 func (c *checker) checkGenuine(d Delivery, a Answer) {
-	stored, found := c.stored(d.ID)
-	rival := found && stored.Body != d.Body
-	trueConflict := a.Status == 409 && rival && d.Strict
+	_, found := c.stored(d.ID)
+	rival := found && !c.hadBody(d.ID, d.Body)
+	trueConflict := a.Status == 409 && d.Strict && c.hadOtherBody(d.ID, d.Body)
 	switch {
 	case a.Accepted() && (!found || rival && a.Result == "RECEIVED"):
 		c.report(Durable, "acknowledged and lost", "%s got %v", d.ID, a)
@@ -135,12 +182,12 @@ func (c *checker) checkStore() {
 		if d.Kind == Genuine {
 			sent[d.Event] = true
 		}
-		if stored, found := c.stored(d.ID); d.Kind == Unusable || d.Kind == Genuine && found && stored.Body != d.Body {
+		if d.Kind == Unusable || d.Kind == Genuine && c.hadOtherBody(d.ID, d.Body) {
 			deserved[d.Body] = true
 		}
 	}
 	for _, e := range c.Stream {
-		if !sent[e] {
+		if !sent[e.Event] {
 			c.report(Kept, "stored but never sent", "%+v", e)
 		}
 	}
@@ -151,7 +198,7 @@ func (c *checker) checkStore() {
 	}
 	for node, replica := range c.Replicas {
 		same := 0
-		for same < min(len(replica), len(c.Stream)) && replica[same] == c.Stream[same] {
+		for same < min(len(replica), len(c.Stream)) && replica[same].Same(c.Stream[same]) {
 			same++
 		}
 		if same < max(len(replica), len(c.Stream)) {

@@ -1,11 +1,12 @@
 // Package history is the record of one run of the fault suite, and the checker
-// that holds it against the six promises. It does no I/O and shares no code
+// that holds it against the promises. It does no I/O and shares no code
 // with the product, so a fault in the one cannot hide a fault in the other.
 package history
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
-	"hash/crc64"
 	"path"
 	"slices"
 	"time"
@@ -16,12 +17,17 @@ type History struct {
 	Deliveries []Delivery
 	// Stream is the stored events at the end of the run, in order. Replicas is
 	// the same as each node of a cluster has it.
-	Stream   []Event
-	Replicas map[string][]Event
+	Stream   []Stored
+	Replicas map[string][]Stored
 	// Quarantine is the bodies in the quarantine at the end.
 	Quarantine []Digest
 	Consumers  []Consumer
-	Lapses     []Lapse
+	Faults     []Fault
+	Runs       []Run
+	// Damages are the times that the store's files were damaged. Audits are what
+	// the bridge reported as lost at other times.
+	Damages []Damage
+	Audits  []Audit
 
 	// Calm is when the last fault was over. It and Released are zero for a run
 	// that stopped early, which is not blamed for what it left undone.
@@ -34,10 +40,18 @@ type History struct {
 // Digest stands for a body.
 type Digest uint64
 
-var digestTable = crc64.MakeTable(crc64.ECMA)
-
 // DigestOf returns the digest of a body.
-func DigestOf(body []byte) Digest { return Digest(crc64.Checksum(body, digestTable)) }
+func DigestOf(body []byte) Digest {
+	sum := sha256.Sum256(body)
+	return DigestOfSum(sum[:])
+}
+
+// DigestOfSum is [DigestOf] for a body of which only the SHA-256 was kept.
+func DigestOfSum(sum []byte) Digest {
+	var first [8]byte
+	copy(first[:], sum)
+	return Digest(binary.BigEndian.Uint64(first[:]))
+}
 
 // NoSequence is the sequence of an event that has none.
 const NoSequence = -1
@@ -49,6 +63,18 @@ type Event struct {
 	Sequence                   int64
 	Body                       Digest
 }
+
+// Stored is an event in the stream.
+type Stored struct {
+	Event
+	Offset uint64
+	// RecoveredFrom is the first offset of an event that a repair brought back, or 0.
+	RecoveredFrom uint64 `json:",omitempty"`
+	At            time.Time
+}
+
+// Same reports whether two reads found the same event at the same offset.
+func (s Stored) Same(other Stored) bool { return s.Event == other.Event && s.Offset == other.Offset }
 
 // Kind says what a request is.
 type Kind string
@@ -112,6 +138,9 @@ type Consumer struct {
 	Blocked bool
 	// Calls are in the order in which they reached the sink.
 	Calls []Call
+	// Commits are when each process was seen to store the consumer's state, in
+	// order. They are a sample, read from the store and not from the process.
+	Commits map[string][]time.Time
 }
 
 func (c *Consumer) selects(e Event) bool {
@@ -131,21 +160,23 @@ const (
 	Failed Outcome = "failed"
 	// Rejected makes a dead letter, which an operator retries later.
 	Rejected Outcome = "rejected"
+	// Abandoned is a call that hung until its caller gave up.
+	Abandoned Outcome = "abandoned"
 )
+
+// finishes reports whether the event needs no further attempt.
+func (o Outcome) finishes() bool { return o == Applied || o == Rejected }
 
 // Call is one event reaching a sink.
 type Call struct {
-	ID      string
+	ID   string
+	Body Digest
+	// Offset is 0 where the sink is not told it.
+	Offset  uint64 `json:",omitempty"`
 	Stale   bool
 	Outcome Outcome
 	// Process is the run of the program that made the call. A restart is another.
 	Process string
-	At      time.Time
-}
-
-// Lapse is a time in which a process could not vouch for its work: it ended,
-// was frozen, or lost a consumer's lease.
-type Lapse struct {
-	Process  string
-	From, To time.Time
+	// Ended is just before the sink answered.
+	At, Ended time.Time
 }

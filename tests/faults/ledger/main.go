@@ -7,6 +7,7 @@ package main
 
 import (
 	"context"
+	"crypto/sha256"
 	"log"
 	"os"
 	"os/signal"
@@ -52,6 +53,8 @@ func run(configFile, databaseURL string) error {
 }
 
 func book(ctx context.Context, tx pgx.Tx, d *consumers.Delivery) error {
-	_, err := tx.Exec(ctx, `INSERT INTO effects (consumer, id, resource, stale) VALUES ($1, $2, $3, $4)`, d.Consumer, d.ID, d.ResourceID, d.Stale)
+	began, sum := time.Now(), sha256.Sum256(d.Body)
+	_, err := tx.Exec(ctx, `INSERT INTO effects (consumer, id, stream_offset, body_sum, resource, stale, began) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+		d.Consumer, d.ID, d.Offset, sum[:], d.ResourceID, d.Stale, began)
 	return err
 }

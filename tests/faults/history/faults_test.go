@@ -1,0 +1,59 @@
+package history
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// In each case the process "first" of service "one" has been committing, and
+// delivers x at second 100. The same event comes again at second 140.
+func TestARepeatNeedsACause(t *testing.T) {
+	const unexplained = "4 repeated without cause"
+	fault := func(name string, effect Effect, service string, from, to int) []Fault {
+		return []Fault{{name, effect, service, at(from), at(to)}}
+	}
+	for name, test := range map[string]struct {
+		// The process commits again from the second resumes, if any, and exits at the second exits.
+		resumes, exits int
+		faults         []Fault
+		want           string
+	}{
+		"killed before it could commit":        {0, 101, fault("killed", StopsCommits, "one", 101, 101), ""},
+		"a full disk and then a slow shutdown": {0, 125, fault("disk full", StopsCommits, "", 100, 107), ""},
+		"a lease that was lost and regained":   {120, 200, fault("leader lost", StopsCommits, "", 99, 108), ""},
+		"a link that it never got over":        {0, 103, fault("link cut", StopsCommits, "one", 98, 99), ""},
+		"a machine that stalled":               {106, 200, fault("machine stalled", Freezes, "", 100, 105), ""},
+
+		"a clean exit":                              {0, 101, nil, unexplained},
+		"a clean exit and then a fault":             {0, 101, fault("disk full", StopsCommits, "", 102, 107), unexplained},
+		"a clean exit after a fault was over":       {0, 101, fault("disk full", StopsCommits, "", 90, 95), unexplained},
+		"a lease that was lost with no fault":       {120, 200, nil, unexplained},
+		"killed after it had committed the outcome": {101, 105, fault("killed", StopsCommits, "one", 105, 105), unexplained},
+		"another service killed":                    {0, 101, fault("killed", StopsCommits, "two", 100, 100), unexplained},
+		"a failing sink":                            {0, 101, fault("sink failing", Delays, "", 99, 105), unexplained},
+		"a fault after the repeat":                  {0, 200, fault("killed", StopsCommits, "one", 200, 200), unexplained},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := story(eventOf("x", "x", NoSequence))
+			c := h.consume(Consumer{}, "x x@")
+			c.Calls[1].At, c.Calls[1].Ended = at(140), at(140)
+			if c.commit("first", 60, 99); test.resumes > 0 {
+				c.commit("first", test.resumes, test.exits)
+			}
+			h.Runs[0].To, h.Faults = at(test.exits), test.faults
+			require.Equal(t, test.want, broken(h))
+		})
+	}
+}
+
+func TestAFaultThatCommitsOutranExcusesNothing(t *testing.T) {
+	h := story(eventOf("x", "x", NoSequence))
+	c := h.consume(Consumer{}, "x x")
+	for commit := at(90); commit.Before(at(110)); commit = commit.Add(250 * time.Millisecond) {
+		c.Commits["first"] = append(c.Commits["first"], commit)
+	}
+	h.Faults = []Fault{{"node killed", StopsCommits, "", at(98), at(105)}}
+	require.Equal(t, "4 repeated without cause", broken(h))
+}
