@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,6 +24,8 @@ const KeptStream = stream.KeptName
 const (
 	keptPrefix        = "bridge.kept."
 	keptSubjectHeader = "Bridge-Subject"
+	// keptOverhead is about what NATS adds to a message on disk.
+	keptOverhead = 64
 )
 
 // Finished returns the offset below which every consumer has finished every
@@ -37,33 +41,39 @@ func Finished(ctx context.Context, store *stream.Store) (below uint64, slowest s
 // because it copies their events to [KeptStream]. It also deletes the copies
 // that are no longer needed.
 func Release(ctx context.Context, store *stream.Store, limit uint64) (below uint64, err error) {
+	below, _, err = ReleaseWithin(ctx, store, limit, math.MaxInt64)
+	return below, err
+}
+
+// ReleaseWithin is [Release] with copies of at most room bytes. If more are
+// needed it reports full, and returns the offset of the first that it left out.
+func ReleaseWithin(ctx context.Context, store *stream.Store, limit uint64, room int64) (below uint64, full bool, err error) {
 	// Listing the copies first leaves alone those that another call makes meanwhile.
 	copies, err := listKept(ctx, store)
 	if err != nil {
-		return 0, err
+		return 0, false, err
 	}
 	needs, err := survey(ctx, store)
 	if err != nil {
-		return 0, err
-	}
-	below = min(limit, needs.below)
-	var missing []uint64
-	for offset := range needs.letters {
-		if offset < below && !copies[offset] {
-			missing = append(missing, offset)
-		}
-	}
-	if err := keep(ctx, store, missing); err != nil {
-		return 0, fmt.Errorf("keep the events of dead letters: %w", err)
+		return 0, false, err
 	}
 	for offset := range copies {
 		if !needs.letters[offset] && offset < needs.below {
 			if err := forget(ctx, store, offset); err != nil {
-				return 0, fmt.Errorf("delete the copy of event %d: %w", offset, err)
+				return 0, false, fmt.Errorf("delete the copy of event %d: %w", offset, err)
 			}
 		}
 	}
-	return below, nil
+	below = min(limit, needs.below)
+	missing := slices.DeleteFunc(slices.Sorted(maps.Keys(needs.letters)), func(offset uint64) bool { return offset >= below || copies[offset] })
+	rest, err := keep(ctx, store, missing, room)
+	if err != nil {
+		return 0, false, fmt.Errorf("keep the events of dead letters: %w", err)
+	}
+	if len(rest) > 0 {
+		return rest[0], true, nil
+	}
+	return below, false, nil
 }
 
 // needs is the events that consumers may still read.
@@ -142,25 +152,26 @@ func listKept(ctx context.Context, store *stream.Store) (map[uint64]bool, error)
 	return copies, nil
 }
 
-func keep(ctx context.Context, store *stream.Store, offsets []uint64) error {
+// keep copies the events at offsets as far as room bytes go, and returns the rest.
+func keep(ctx context.Context, store *stream.Store, offsets []uint64, room int64) (rest []uint64, err error) {
 	if len(offsets) == 0 {
-		return nil
+		return nil, nil
 	}
 	js := store.JetStream()
 	events, err := js.Stream(ctx, store.Names().Stream(stream.Name))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if _, err := stream.EnsureStream(ctx, js, KeptStream, store.Replicas()); err != nil {
-		return err
+		return nil, err
 	}
-	for _, offset := range offsets {
+	for i, offset := range offsets {
 		original, err := events.GetMsg(ctx, offset)
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			continue
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 		msg := &nats.Msg{Subject: keptSubject(store, offset), Header: nats.Header{keptSubjectHeader: {store.Names().PlainSubject(original.Subject)}}, Data: original.Data}
 		for name, values := range original.Header {
@@ -168,11 +179,14 @@ func keep(ctx context.Context, store *stream.Store, offsets []uint64) error {
 				msg.Header[name] = values
 			}
 		}
+		if room -= int64(msg.Size()) + keptOverhead; room < 0 {
+			return offsets[i:], nil
+		}
 		if _, err := js.PublishMsg(ctx, msg); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
+	return nil, nil
 }
 
 func forget(ctx context.Context, store *stream.Store, offset uint64) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bridge/bridge/bridgetest/standin"
+	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/tests/rig"
 )
 
@@ -146,6 +147,85 @@ func TestRecoversAfterAnotherProgramFillsTheDisk(t *testing.T) {
 			s.requireStored(append(acknowledged, 100_000))
 		})
 	}
+}
+
+// withDeadLetters returns a serving site on a small disk, of whose events every
+// fourth is a dead letter. Their copies would not fit into the reserve at once.
+func withDeadLetters(t *testing.T, config string) (s *site, bridge *rig.Receiver, disk string) {
+	disk = smallDisk(t, "80m")
+	s = newSite(t, embeddedNATS+fundsSource+pickyConsumer+"data_dir: "+disk+"/data\n"+config)
+	bridge = s.serve()
+	for id := range uint64(4 * diskDeadLetters) {
+		reason := strings.Repeat("x", 512<<10)
+		if id%4 == 0 {
+			reason += "poison"
+		}
+		require.Equal(t, "200 RECEIVED", s.sendFunds(standin.FundsEvent{OrderID: id + 1, FailReason: reason}.Body()))
+	}
+	s.awaitPrunable(4 * diskDeadLetters)
+	return s, bridge, disk
+}
+
+const diskDeadLetters = 24
+
+func (s *site) awaitPrunable(events int) {
+	s.t.Helper()
+	eventually(s.t, func() error {
+		plan, _, _ := strings.Cut(s.run("prune", "--dry-run"), ",")
+		return differs(plan, fmt.Sprint("would remove ", events, " events"))
+	})
+}
+
+func (s *site) requirePrunedAndReceiving() {
+	s.t.Helper()
+	eventually(s.t, func() error { return differs(s.adminStatus("/readyz"), 200) })
+	require.Equal(s.t, diskDeadLetters, strings.Count(s.run("dead", "list", "--json"), "xpoison"))
+	require.Equal(s.t, "200 RECEIVED", s.sendFunds(order(1000)))
+}
+
+func TestPruneNeedsNoFreeSpace(t *testing.T) {
+	t.Parallel()
+	const window = "stream: {dedup_window: 1s}\n"
+	prune := func(s *site, disk string) {
+		occupy(s.t, disk+"/more ballast", 80<<20)
+		require.Contains(s.t, s.run("prune", "--yes"), fmt.Sprint("removed ", 4*diskDeadLetters, " events"))
+	}
+	t.Run("stopped", func(t *testing.T) {
+		t.Parallel()
+		s, bridge, disk := withDeadLetters(t, window+encryption(firstKey))
+		bridge.Kill()
+		prune(s, disk)
+		s.serve()
+		s.requirePrunedAndReceiving()
+	})
+	t.Run("wedged", func(t *testing.T) {
+		t.Parallel()
+		s, bridge, disk := withDeadLetters(t, window)
+		occupy(t, disk+"/ballast", 80<<20)
+		// No guard stands before a write that goes straight to NATS.
+		store, err := stream.DialDir(t.Context(), disk+"/data")
+		require.NoError(t, err)
+		defer store.Close()
+		require.NoError(t, store.JetStream().Conn().Publish("webhooks.funds.x", make([]byte, 1<<20)))
+		_, err = bridge.WaitLine(t.Context(), "stopped writing")
+		require.NoError(t, err)
+		prune(s, disk)
+		s.requirePrunedAndReceiving()
+		reserve, err := os.Stat(disk + "/data/reserve")
+		require.NoError(t, err)
+		require.EqualValues(t, 10<<20, reserve.Size(), "it is ready for the next time")
+	})
+	t.Run("by max_age", func(t *testing.T) {
+		t.Parallel()
+		s, bridge, disk := withDeadLetters(t, window)
+		require.NoError(t, bridge.Stop())
+		occupy(t, disk+"/ballast", 80<<20)
+		s.configure(embeddedNATS + fundsSource + pickyConsumer + "data_dir: " + disk + "/data\nstream: {dedup_window: 1s, max_age: 1s}\n")
+		bridge = s.serve()
+		_, err := bridge.WaitLine(t.Context(), `"message":"pruned"`)
+		require.NoError(t, err)
+		s.requirePrunedAndReceiving()
+	})
 }
 
 func TestRestoreRefusesADiskThatIsTooSmall(t *testing.T) {

@@ -28,13 +28,16 @@ func (c *pruneCmd) Run(ctx context.Context, env *env) error {
 	if policy.Before.IsZero() {
 		policy.MaxAge = time.Duration(config.Stream.MaxAge)
 	}
+	const removed = "removed"
 	var plan retention.Plan
 	step := func(do func(context.Context, *stream.Store, retention.Policy) (retention.Plan, error), verb string) error {
-		err := env.withStoreOf(ctx, config, func(store *storage.Storage, _ io.Writer) (err error) {
-			plan, err = do(ctx, store.Store, policy)
+		store, err := storage.ForCommand(ctx, config)
+		if err != nil {
 			return err
-		})
-		if err == nil {
+		}
+		plan, err = do(ctx, store.Store, policy)
+		store.Close()
+		if err == nil || verb == removed && plan.Count() > 0 {
 			printPlan(env.out, verb, plan, policy.Below)
 		}
 		return err
@@ -49,7 +52,7 @@ func (c *pruneCmd) Run(ctx context.Context, env *env) error {
 		}
 		policy.Below = plan.Below // no more than was agreed to
 	}
-	return step(retention.Prune, "removed")
+	return step(retention.Prune, removed)
 }
 
 // printPlan says what goes, and why the rest stays unless that was agreed on.

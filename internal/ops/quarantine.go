@@ -34,6 +34,10 @@ func Release(ctx context.Context, store *stream.Store, routing conf.Routing, q e
 	if problem != "" {
 		return nil, refuse("%s", problem)
 	}
+	// The checks may have taken long, as when they fetch keys.
+	if _, err := store.Quarantined(ctx, q.Offset); err != nil {
+		return nil, err
+	}
 	receipts, err := store.AppendAll(ctx, verdict.Events)
 	if err != nil {
 		return nil, err
@@ -44,7 +48,20 @@ func Release(ctx context.Context, store *stream.Store, routing conf.Routing, q e
 		}
 		verdict.Events[i].Offset = receipt.Offset
 	}
-	return verdict.Events, store.DropQuarantined(ctx, q.Offset)
+	return verdict.Events, dropReleased(ctx, store, q.Offset)
+}
+
+// dropReleased removes a request whose events are stored. If someone else has
+// dropped or released it meanwhile, it is released all the same.
+func dropReleased(ctx context.Context, store *stream.Store, offset uint64) error {
+	err := store.DropQuarantined(ctx, offset)
+	if err == nil {
+		return nil
+	}
+	if _, getErr := store.Quarantined(ctx, offset); errors.Is(getErr, stream.ErrNotFound) {
+		return nil
+	}
+	return fmt.Errorf("offset %d is released, and is still listed; release it again: %w", offset, err)
 }
 
 // recheck tries each path of the request's source, as any may have received it.

@@ -2,6 +2,8 @@ package retention
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,10 +29,22 @@ func (j Job) Begin(js jetstream.JetStream) (end func(), err error) {
 	return func() { _ = presence.Unsubscribe() }, err
 }
 
-// Running reports whether any process is doing the job.
+// Running reports whether any process is doing the job, or may be: one that
+// does not answer in time may only be busy.
 func (j Job) Running(ctx context.Context, js jetstream.JetStream) bool {
+	running, err := j.ask(ctx, js)
+	return running || err != nil
+}
+
+func (j Job) ask(ctx context.Context, js jetstream.JetStream) (running bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
-	_, err := js.Conn().RequestWithContext(ctx, stream.NamesOf(js).Subject(string(j)), nil)
-	return err == nil
+	subject := stream.NamesOf(js).Subject(string(j))
+	switch _, err := js.Conn().RequestWithContext(ctx, subject, nil); {
+	case errors.Is(err, nats.ErrNoResponders):
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("no answer on the NATS subject %s: %w", subject, err)
+	}
+	return true, nil
 }

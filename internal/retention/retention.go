@@ -17,12 +17,9 @@ import (
 	"github.com/xhit/go-str2duration/v2"
 
 	"github.com/bridge/bridge/consumers"
-	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
-
-// purgeTime lets NATS remove millions of events in one request.
-const purgeTime = 10 * time.Minute
 
 // Policy says which events may go once every consumer has finished them. A
 // zero field sets no bound.
@@ -41,19 +38,25 @@ type Policy struct {
 // without, Below.
 type Plan struct {
 	First, Below uint64
-	// Left is the number of offsets that stay, and Reason says what keeps the
+	// Left is the number of events that stay, and Reason says what keeps the
 	// oldest of them, as in "consumer x has not finished it".
 	Left   uint64
 	Reason string
+	// gaps are the offsets that hold no event: skipped, deleted or lost.
+	gaps offsets.Set
 }
 
-// Count returns the number of offsets to remove.
-func (p Plan) Count() uint64 { return p.Below - p.First }
+// Count returns the number of events to remove.
+func (p Plan) Count() uint64 { return p.eventsBetween(p.First, p.Below) }
+
+func (p Plan) eventsBetween(first, below uint64) uint64 {
+	return offsets.Between(first, max(below, 1)-1).Without(p.gaps).Count()
+}
 
 // hold keeps the events from offset on, if that is more than is kept so far.
 func (p *Plan) hold(offset uint64, format string, args ...any) {
 	if offset = max(offset, p.First); offset < p.Below {
-		p.Left += p.Below - offset
+		p.Left += p.eventsBetween(offset, p.Below)
 		p.Below, p.Reason = offset, fmt.Sprintf(format, args...)
 	}
 }
@@ -64,20 +67,33 @@ func Survey(ctx context.Context, store *stream.Store, policy Policy) (Plan, erro
 	if err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{First: max(info.State.FirstSeq, 1), Below: info.State.LastSeq + 1}
+	state, err := store.Ledger().Read(ctx)
+	if err != nil {
+		return Plan{}, err
+	}
+	plan := Plan{First: max(info.State.FirstSeq, 1), Below: info.State.LastSeq + 1, gaps: state.Events.Removed.Union(state.Events.Missing)}
 	if policy.Below != 0 {
 		plan.hold(policy.Below, "it was not chosen")
 	}
 	if err := plan.holdYoung(ctx, store, info, policy); err != nil || plan.Count() == 0 {
 		return plan, err
 	}
-	if err := plan.holdUnfinished(ctx, store, policy.Consumers); err != nil {
-		return plan, err
+	err = plan.holdNeeded(ctx, store, policy.Consumers)
+	return plan, err
+}
+
+// holdNeeded keeps the events that a consumer or a backup may still read.
+func (p *Plan) holdNeeded(ctx context.Context, store *stream.Store, configured []string) error {
+	if err := p.holdUnfinished(ctx, store, configured); err != nil {
+		return err
 	}
-	if Backup.Running(ctx, store.JetStream()) {
-		plan.hold(plan.First, "a backup is being taken")
+	switch running, err := Backup.ask(ctx, store.JetStream()); {
+	case err != nil:
+		p.hold(p.First, "a backup may be under way (%v)", err)
+	case running:
+		p.hold(p.First, "a backup is being taken")
 	}
-	return plan, nil
+	return ctx.Err()
 }
 
 func (p *Plan) holdYoung(ctx context.Context, store *stream.Store, info *jetstream.StreamInfo, policy Policy) error {
@@ -100,7 +116,7 @@ func (p *Plan) holdYoung(ctx context.Context, store *stream.Store, info *jetstre
 	}
 	// Only the leader answers these, whereas a replica that is behind may serve a scan.
 	var failure error
-	old := sort.Search(int(p.Count()), func(i int) bool {
+	old := sort.Search(int(p.Below-p.First), func(i int) bool {
 		msg, err := events.GetMsg(ctx, p.First+uint64(i), jetstream.WithGetMsgSubject(">"))
 		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
 			failure = fmt.Errorf("find the oldest event to keep: %w", err)
@@ -133,33 +149,4 @@ func (p *Plan) holdUnfinished(ctx context.Context, store *stream.Store, configur
 		}
 	}
 	return err
-}
-
-// Prune removes the events that [Survey] finds, and returns which they were.
-// Dead letters keep a copy of theirs.
-func Prune(ctx context.Context, store *stream.Store, policy Policy) (Plan, error) {
-	plan, err := Survey(ctx, store, policy)
-	if err != nil || plan.Count() == 0 {
-		return plan, err
-	}
-	released, err := consumers.Release(ctx, store, plan.Below)
-	if err != nil {
-		return plan, err
-	}
-	if plan.hold(released, "a consumer has gone back to it"); plan.Count() == 0 {
-		return plan, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, purgeTime)
-	defer cancel()
-	events, err := store.JetStream().Stream(ctx, store.Names().Stream(stream.Name))
-	if err == nil {
-		err = store.Ledger().RecordPruned(ctx, ledger.Events, plan.Below)
-	}
-	if err == nil {
-		err = events.Purge(ctx, jetstream.WithPurgeSequence(plan.Below))
-	}
-	if err != nil {
-		return plan, fmt.Errorf("remove the events below offset %d: %w", plan.Below, err)
-	}
-	return plan, nil
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/internal/retention"
 	"github.com/bridge/bridge/internal/streamtest"
 	"github.com/bridge/bridge/stream"
@@ -155,4 +157,25 @@ func TestBackupHoldsEventsBack(t *testing.T) {
 	r.prune(retention.Policy{}, 1, "a backup is being taken")
 	other.Conn().Close() // as a crash would
 	r.await(retention.Policy{}, 11, "")
+}
+
+func TestABackupThatDoesNotAnswerHoldsEventsBack(t *testing.T) {
+	r := newRig(t)
+	busy := r.Dial().JetStream()
+	_, err := busy.Conn().SubscribeSync(string(retention.Backup))
+	require.NoError(t, err)
+	require.NoError(t, busy.Conn().Flush())
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.True(t, retention.Backup.Running(brief, r.JetStream()))
+	require.False(t, retention.Restore.Running(t.Context(), r.JetStream()))
+	r.prune(retention.Policy{}, 1, "a backup may be under way (no answer on the NATS subject bridge.backup: context deadline exceeded)")
+}
+
+func TestGapsAreNotCountedAsEvents(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, r.Ledger().Record(t.Context(), ledger.Events, ledger.Account{Removed: offsets.Of(2, 3, 9), Missing: offsets.Of(5)}))
+	plan, err := retention.Prune(t.Context(), r.Store, retention.Policy{Below: 8})
+	require.NoError(t, err)
+	require.Equal(t, []uint64{4, 2}, []uint64{plan.Count(), plan.Left})
 }

@@ -3,6 +3,7 @@ package storage
 import (
 	"errors"
 	"fmt"
+	"os"
 	"sync"
 
 	"github.com/dustin/go-humanize"
@@ -17,6 +18,8 @@ const (
 	// maxMargin bounds the room above the floor that ends a refusal, which keeps
 	// the guard from flapping as consumers' state grows and shrinks.
 	maxMargin = 16 << 20
+	// systemRoom is the most that ext4 counts as unused and keeps even from root.
+	systemRoom = 16 << 20
 )
 
 // ErrDiskFull means that the embedded server's disk has no room for new events.
@@ -28,6 +31,9 @@ type Disk struct {
 	Free int64
 	// Floor is what it leaves free, for consumers' state and for pruning.
 	Floor int64
+
+	// total is its size, and writable is Free plus what only root may use.
+	total, writable int64
 }
 
 // measureDisk looks at the file system of dir. A floor of 0 takes the default.
@@ -39,7 +45,11 @@ func measureDisk(dir string, floor int64) (Disk, error) {
 	if floor == 0 {
 		floor = min(int64(usage.Total/floorShare), maxDefaultFloor)
 	}
-	return Disk{Free: int64(usage.Free), Floor: floor}, nil
+	measured := Disk{Free: int64(usage.Free), Floor: floor, total: int64(usage.Total), writable: int64(usage.Free)}
+	if os.Geteuid() == 0 {
+		measured.writable = max(measured.Free, int64(usage.Total-usage.Used)-systemRoom)
+	}
+	return measured, nil
 }
 
 // Fit returns [ErrDiskFull] unless size more bytes leave the floor free.

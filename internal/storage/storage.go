@@ -1,14 +1,13 @@
 // Package storage opens the store that a config describes, for `serve` or for
-// a command. It starts the embedded server where that is needed, and keeps a
-// serving one from filling its disk.
+// a command. It starts the embedded server where that is needed, and keeps
+// that from filling its disk.
 package storage
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"sync"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +17,8 @@ import (
 
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/internal/datadir"
+	"github.com/bridge/bridge/internal/filestore"
+	"github.com/bridge/bridge/internal/remoteguard"
 	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/stream/embedded"
 )
@@ -38,7 +39,8 @@ type Storage struct {
 
 	js jetstream.JetStream
 
-	// These are for a bridge that serves from the embedded server.
+	// These are for a process that runs the embedded server.
+	reserve      *reserve
 	guard        *guard
 	wedged       atomic.Pointer[error]
 	stopWatching func()
@@ -66,36 +68,19 @@ func ForServe(ctx context.Context, config *conf.Config, log zerolog.Logger) (*St
 	return s.finish(ctx, err)
 }
 
-// protect guards the embedded server's disk and watches its health until Close.
-func (s *Storage) protect(config *conf.Config, log zerolog.Logger) error {
-	s.guard = &guard{log: log, measure: func() (Disk, error) { return measureDisk(config.DataDir, int64(config.Stream.MinFreeDisk)) }}
-	if _, err := s.guard.measure(); err != nil {
-		return err
-	}
-	s.guard.update()
-	s.SetGuard(s.admit)
-	ctx, cancel := context.WithCancel(context.Background())
-	var watching sync.WaitGroup
-	watching.Go(func() { s.watch(ctx, log) })
-	s.stopWatching = func() {
-		cancel()
-		watching.Wait()
-	}
-	return nil
-}
-
 // ForCommand opens the store whether or not a bridge is serving it. If none is,
 // the result has a Server, and no bridge can start until it is closed.
 func ForCommand(ctx context.Context, config *conf.Config) (*Storage, error) {
-	s, err := reach(ctx, config, embedded.Options{Log: zerolog.Nop()})
+	s, err := reach(ctx, config, embedded.Options{})
 	if err != nil {
 		return nil, err
 	}
 	if s.Store, err = stream.Open(ctx, s.js); errors.Is(err, stream.ErrNoStream) {
 		s.Store, err = s.provision(ctx, config)
 	}
-	if err == nil {
+	if err == nil && s.Server != nil {
 		s.useFolders(config)
+		err = s.protect(config, zerolog.Nop()) // a refusal is the command's own error
 	}
 	return s.finish(ctx, err)
 }
@@ -103,12 +88,15 @@ func ForCommand(ctx context.Context, config *conf.Config) (*Storage, error) {
 // useFolders tells the store where its streams are, if this process runs the server.
 func (s *Storage) useFolders(config *conf.Config) {
 	if s.Server != nil {
-		s.UseFolders(filepath.Join(datadir.Dir(config.DataDir).Store(), "$G", "streams"))
+		s.UseFolders(filestore.StreamsDir(datadir.Dir(config.DataDir).Store()))
 	}
 }
 
-// reach is connect, or if a bridge has the data folder, a connection to that.
+// reach is connect for a command, or if a bridge has the data folder, a connection
+// to that. Errors such as a file that was set aside go to standard error.
 func reach(ctx context.Context, config *conf.Config, opts embedded.Options) (*Storage, error) {
+	lines := zerolog.ConsoleWriter{Out: os.Stderr, NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}
+	opts.Log = zerolog.New(lines).Level(zerolog.ErrorLevel)
 	for deadline := time.Now().Add(commandWait); ; time.Sleep(commandPoll) {
 		s, err := connect(ctx, config, opts)
 		if !errors.Is(err, embedded.ErrLocked) {
@@ -140,6 +128,9 @@ func connect(ctx context.Context, config *conf.Config, opts embedded.Options) (*
 		return &Storage{js: js}, err
 	}
 	opts.Dir, opts.Keys = config.DataDir, config.EncryptionKeys
+	if !opts.Bulk { // a restore has checked that it fits
+		opts.NamePrefix = remoteguard.ServerPrefix
+	}
 	server, err := embedded.Start(ctx, opts)
 	if err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ const (
 
 // watch looks after the embedded server until ctx ends. NATS never writes again
 // once a write has failed, as when another program fills the disk, so watch
-// restarts it when there is room.
+// restarts it when there is room, or a prune has borrowed the reserve.
 func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -32,7 +32,13 @@ func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
 		}
 		s.Server.Restage()
 		disk, _ := s.guard.check()
-		if !s.checkServer(log) || disk.Free < min(disk.Floor, restartRoom) || time.Since(restarted) < pause {
+		if s.checkServer(log) == nil {
+			s.refillReserve()
+			continue
+		}
+		due := disk.Free >= min(disk.Floor, restartRoom) && time.Since(restarted) >= pause
+		pruneWaits := s.reserve.lent() && time.Since(restarted) >= firstRestartPause
+		if !due && !pruneWaits {
 			continue
 		}
 		pause = min(2*pause, longestRestartPause)
@@ -49,15 +55,20 @@ func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
 	}
 }
 
-// checkServer reports whether the server needs a restart.
-func (s *Storage) checkServer(log zerolog.Logger) (wedged bool) {
-	if s.wedged.Load() != nil {
-		return true
+// checkServer returns an error if the server needs a restart.
+func (s *Storage) checkServer(log zerolog.Logger) error {
+	if wedged := s.wedged.Load(); wedged != nil {
+		return *wedged
 	}
 	err := s.Server.Health()
-	if err != nil {
-		s.wedged.Store(new(fmt.Errorf("embedded NATS has stopped writing: %w", err)))
+	if err == nil {
+		return nil
+	}
+	wedged := fmt.Errorf("embedded NATS has stopped writing: %w", err)
+	if s.wedged.CompareAndSwap(nil, &wedged) {
 		log.Error().Err(err).Msg("embedded NATS has stopped writing; it is restarted as soon as the disk has room")
 	}
-	return err != nil
+	return wedged
 }
+
+func (s *Storage) refillReserve() { s.reserve.refill(s.Server.Size()) }

@@ -3,6 +3,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -43,6 +44,8 @@ type Options struct {
 	// Listen is the host and port for other processes; port 0 picks a free one.
 	// If it is empty, only [Server.Connect] reaches the server.
 	Listen string
+	// NamePrefix starts the server's name, which clients see. It is "bridge-" by default.
+	NamePrefix string
 	// LockWait is how long to wait for another process to leave Dir.
 	LockWait time.Duration
 	// Keys, if set, is asked for the store's keys once the folder is locked. The
@@ -58,20 +61,20 @@ type Options struct {
 
 // Server is a running NATS server that holds the lock on its data folder.
 type Server struct {
-	nats     atomic.Pointer[server.Server] // a restart replaces it
-	opts     Options
-	name     string // outlasts a restart, so that a new name means a new process
-	dir      datadir.Dir
-	lock     *flock.Flock
-	token    string
-	files    storeFiles
-	staging  staging
+	nats    atomic.Pointer[server.Server] // a restart replaces it
+	opts    Options
+	name    string // outlasts a restart, so that a new name means a new process
+	dir     datadir.Dir
+	lock    *flock.Flock
+	token   string
+	files   storeFiles
+	staging staging
 }
 
 // Start locks the data folder, mends and recovers the store, and returns once it
 // serves. It fails if it cannot load every stream of the bridge that is there.
 func Start(ctx context.Context, opts Options) (*Server, error) {
-	s := &Server{opts: opts, name: "bridge-" + rand.Text()[:8], dir: datadir.Dir(opts.Dir)}
+	s := &Server{opts: opts, name: cmp.Or(opts.NamePrefix, "bridge-") + rand.Text()[:8], dir: datadir.Dir(opts.Dir)}
 	if err := s.dir.Create(); err != nil {
 		return nil, err
 	}
@@ -134,7 +137,7 @@ func (s *Server) start() error {
 		return err
 	}
 	defer s.dir.HandOver()
-	sampled, err := s.files.mend()
+	sampled, err := s.mendFiles()
 	if err != nil {
 		return err
 	}
