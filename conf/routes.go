@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bridge/bridge/crypto"
 	"github.com/bridge/bridge/senders"
 )
 
@@ -45,6 +46,25 @@ func (c *Config) Routes(storeLimit int) (Routing, error) {
 		}
 	}
 	return routing, errors.Join(problems...)
+}
+
+// SourceSecrets returns, by the name of each source that has any, the values that
+// tie its events to one installation: its shared secrets and its secret paths.
+// Public keys are the same for all of a sender's customers, so they do not count.
+func (c *Config) SourceSecrets() map[string][]string {
+	secrets := map[string][]string{}
+	for name, s := range c.Sources {
+		for _, secret := range s.config.Secrets {
+			secrets[name] = append(secrets[name], strings.TrimPrefix(crypto.Trim(secret), crypto.SecretPrefix))
+		}
+		if s.config.Sender.Needs().SecretPath {
+			for _, written := range s.Path {
+				route, _ := routeOf(written)
+				secrets[name] = append(secrets[name], route)
+			}
+		}
+	}
+	return secrets
 }
 
 // checkPaths fills in the default path. No message quotes a path, as it may be a secret.

@@ -27,8 +27,10 @@ type NATS struct {
 	User     string `yaml:"user"`
 	Password string `yaml:"password"`
 	// Domain is the JetStream domain.
-	Domain string  `yaml:"domain"`
-	TLS    NATSTLS `yaml:"tls"`
+	Domain string `yaml:"domain"`
+	// Namespace gives this installation streams and subjects of its own on an account that others use too.
+	Namespace string  `yaml:"namespace"`
+	TLS       NATSTLS `yaml:"tls"`
 
 	server stream.Server
 }
@@ -88,6 +90,9 @@ func (c *Config) checkStore() {
 			c.doc.fail([]string{"nats", key}, "needs nats.url; the embedded server generates its own credentials in data_dir")
 		}
 	}
+	if c.doc.has("nats", "namespace") {
+		c.doc.fail([]string{"nats", "namespace"}, "needs nats.url; the embedded server is this installation's alone, so remove the key")
+	}
 }
 
 func (c *Config) checkExternal() {
@@ -109,7 +114,13 @@ func (c *Config) checkExternal() {
 		c.doc.fail([]string{"nats", "url"}, "NATS acknowledges before it syncs to disk unless told otherwise, and a client cannot see which; "+
 			"set `sync_interval: always` in the jetstream block of every server, then confirm it here with `server_syncs: true`")
 	}
-	n.server.Domain = n.Domain
+	if c.doc.has("nats", "namespace") {
+		var err error
+		if n.Namespace, err = stream.ParseNamespace(strings.TrimSpace(n.Namespace)); err != nil {
+			c.doc.fail([]string{"nats", "namespace"}, "%v", err)
+		}
+	}
+	n.server.Domain, n.server.Namespace = n.Domain, n.Namespace
 
 	// use keeps an option if it can be applied, which reads the files that it names.
 	use := func(key string, option nats.Option, err error) {

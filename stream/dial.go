@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,9 +31,31 @@ type Server struct {
 	Options []nats.Option
 }
 
+var validNamespace = regexp.MustCompile(`^[A-Za-z0-9_-]{1,32}$`)
+
+// ParseNamespace returns a namespace in the form that names have it: lower case,
+// so that no name of one installation is that of another.
+func ParseNamespace(written string) (string, error) {
+	namespace := strings.ToLower(written)
+	switch {
+	case !validNamespace.MatchString(written):
+		return "", fmt.Errorf("%q is not a namespace; use 1 to 32 letters, digits, '-' and '_', such as staging", written)
+	case slices.Contains([]string{"webhooks", "quarantine", "bridge"}, namespace):
+		return "", fmt.Errorf("%q starts the subjects of an installation without a namespace; choose another word, such as staging", namespace)
+	}
+	return namespace, nil
+}
+
 // Connect opens a connection that reconnects for ever and, while it is down,
-// fails a write at once instead of keeping it for later.
-func (s Server) Connect() (jetstream.JetStream, error) {
+// fails a write at once instead of keeping it for later. A request that a limit
+// or a missing permission stops returns [ErrRefused].
+func (s Server) Connect() (_ jetstream.JetStream, err error) {
+	if s.Namespace != "" {
+		if s.Namespace, err = ParseNamespace(s.Namespace); err != nil {
+			return nil, err
+		}
+	}
+	denials := newDenials()
 	options := append([]nats.Option{
 		nats.Name("bridge"),
 		nats.MaxReconnects(-1),
@@ -40,8 +65,7 @@ func (s Server) Connect() (jetstream.JetStream, error) {
 		// Notice a frozen server or a cut link within seconds.
 		nats.PingInterval(2 * time.Second),
 		nats.FlusherTimeout(3 * time.Second),
-		// The default prints to standard error. Callers see failures as results.
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}),
+		nats.ErrorHandler(denials.handle),
 	}, s.Options...)
 	conn, err := nats.Connect(s.URL, options...)
 	if err != nil {
@@ -55,7 +79,7 @@ func (s Server) Connect() (jetstream.JetStream, error) {
 		conn.Close()
 		return nil, err
 	}
-	return namespaced{js, Names{s.Namespace}}, nil
+	return namespaced{connection{js, denials}, Names{s.Namespace}}, nil
 }
 
 // Dial opens the store on a NATS server that a bridge writes to. Close it when

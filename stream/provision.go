@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -22,6 +24,9 @@ const (
 	formatVersion = "1"
 )
 
+// clusterReplicas is the default on a cluster.
+const clusterReplicas = 3
+
 // minQuarantineBytes lets the quarantine of a small stream hold large bodies.
 const minQuarantineBytes = 64 << 20
 
@@ -29,11 +34,11 @@ const minQuarantineBytes = 64 << 20
 // what an existing stream has, and takes the default for a new one.
 type Settings struct {
 	// DedupWindow is how long NATS remembers an identity. Without it, an
-	// existing window grows to [DefaultDedupWindow] but never shrinks.
+	// existing window grows to [DefaultDedupWindow], or to the server's limit.
 	DedupWindow time.Duration
 	// MaxBytes is the size at which new events are refused; -1 lifts the limit.
 	MaxBytes int64
-	// Replicas is 3 by default on a cluster, and 1 elsewhere.
+	// Replicas is 3 by default where the JetStream domain is a cluster, and 1 elsewhere.
 	Replicas int
 	// StagedInMemory says that the server does not stage batches on disk, so
 	// that small ones pay off too.
@@ -43,24 +48,11 @@ type Settings struct {
 // Provision creates the event stream and the quarantine on js, or brings
 // existing ones in line with settings, and opens the store.
 func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (*Store, error) {
-	events, err := provision(ctx, js, Name, func(config *jetstream.StreamConfig) {
-		config.Duplicates = cmp.Or(settings.DedupWindow, max(config.Duplicates, DefaultDedupWindow))
-		config.MaxBytes = cmp.Or(settings.MaxBytes, config.MaxBytes)
-		config.Replicas = cmp.Or(settings.Replicas, config.Replicas)
-		config.AllowAtomicPublish = true // a server before 2.12 ignores it
-	})
+	events, err := provisionEvents(ctx, js, settings)
 	if err != nil {
 		return nil, err
 	}
-	_, err = provision(ctx, js, QuarantineName, func(config *jetstream.StreamConfig) {
-		config.Replicas = events.Replicas
-		if settings.MaxBytes > 0 {
-			config.MaxBytes = max(config.MaxBytes, settings.MaxBytes/8, minQuarantineBytes)
-		} else {
-			config.MaxBytes = cmp.Or(settings.MaxBytes, config.MaxBytes)
-		}
-	})
-	if err != nil {
+	if err := provisionQuarantine(ctx, js, settings.MaxBytes, events.Replicas); err != nil {
 		return nil, err
 	}
 	if _, err := EnsureStream(ctx, js, LedgerName, events.Replicas); err != nil {
@@ -73,23 +65,98 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 	return store, store.openAccounts(ctx)
 }
 
-// provision creates or updates one stream and returns its settings.
-func provision(ctx context.Context, js jetstream.JetStream, plain string, adjust func(*jetstream.StreamConfig)) (jetstream.StreamConfig, error) {
-	current, _ := NamesOf(js).Definition(plain)
-	name, subjects, exists := current.Name, current.Subjects[0], false
-	if js.Conn().ConnectedClusterName() != "" {
-		current.Replicas = 3
+// provisionEvents starts from the safest defaults, and gives way where NATS
+// refuses one. The connected server may be a leaf node, so only a refusal tells
+// what the JetStream domain can do.
+func provisionEvents(ctx context.Context, js jetstream.JetStream, settings Settings) (jetstream.StreamConfig, error) {
+	replicas, windowLimit := clusterReplicas, time.Duration(math.MaxInt64)
+	for {
+		config, err := provision(ctx, js, Name, replicas, func(config *jetstream.StreamConfig) {
+			config.Duplicates = cmp.Or(settings.DedupWindow, min(max(config.Duplicates, DefaultDedupWindow), windowLimit))
+			config.MaxBytes = cmp.Or(settings.MaxBytes, config.MaxBytes)
+			config.Replicas = cmp.Or(settings.Replicas, config.Replicas)
+			config.AllowAtomicPublish = true // a server before 2.12 ignores it
+		})
+		switch code, limit := apiError(err).ErrorCode, dedupWindowLimit(err); {
+		case (code == codeNotClustered || code == codeNoTier) && replicas > 1:
+			replicas = 1
+		case limit > 0 && settings.DedupWindow > 0:
+			return config, fmt.Errorf("%w: %s", ErrRefused, windowTooLong(settings.DedupWindow, limit))
+		case limit > 0 && limit < windowLimit:
+			windowLimit = limit
+		default:
+			return config, err
+		}
 	}
-	var size uint64
-	switch existing, err := openStream(ctx, js, name); {
-	case err == nil:
-		current, size, exists = existing.CachedInfo().Config, existing.CachedInfo().State.Bytes, true
-	case !errors.Is(err, ErrNoStream):
-		return current, err
+}
+
+// dedupWindowLimit returns the server's duplicate_window limit if err is a
+// refusal for that, and otherwise 0.
+func dedupWindowLimit(err error) time.Duration {
+	if answer := apiError(err); answer.ErrorCode != codeInvalidConfig || !strings.Contains(answer.Description, "server limit") {
+		return 0
+	}
+	limit, _ := time.ParseDuration(statedLimit(err))
+	return limit
+}
+
+func windowTooLong(window, limit time.Duration) string {
+	return fmt.Sprintf("stream.dedup_window is %s, and the server's duplicate_window limit is %s; raise the limit, or lower the window", window, limit)
+}
+
+func provisionQuarantine(ctx context.Context, js jetstream.JetStream, eventBytes int64, replicas int) error {
+	_, err := provision(ctx, js, QuarantineName, replicas, func(config *jetstream.StreamConfig) {
+		config.Replicas = replicas
+		if eventBytes > 0 {
+			config.MaxBytes = max(config.MaxBytes, eventBytes/8, minQuarantineBytes)
+		} else {
+			config.MaxBytes = cmp.Or(eventBytes, config.MaxBytes)
+		}
+	})
+	if lacksStorage(err) && eventBytes > 0 { // the operator did not ask for that size
+		return provisionQuarantine(ctx, js, 0, replicas)
+	}
+	return err
+}
+
+// provision creates one stream with so many replicas, or updates it, and returns
+// its settings.
+func provision(ctx context.Context, js jetstream.JetStream, plain string, replicas int, adjust func(*jetstream.StreamConfig)) (jetstream.StreamConfig, error) {
+	definition, _ := NamesOf(js).Definition(plain)
+	definition.Replicas = replicas
+	existing, err := openStream(ctx, js, definition.Name)
+	if errors.Is(err, ErrNoStream) {
+		config := adjusted(definition, definition, adjust)
+		if existing, err = createStream(ctx, js, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			existing, err = openStream(ctx, js, config.Name) // another bridge was faster
+		}
+		if err != nil {
+			return config, setupError(config, err)
+		}
+	}
+	if err != nil {
+		return definition, err
 	}
 
+	// A new stream passes here too, as it may have opened a folder that holds events.
+	info := existing.CachedInfo()
+	config := adjusted(info.Config, definition, adjust)
+	if problem := dataLoss(config, info.Config, info.State.Bytes); problem != "" {
+		return config, fmt.Errorf("stream %s %s", config.Name, problem)
+	}
+	if reflect.DeepEqual(config, info.Config) {
+		return config, nil
+	}
+	if _, err := updateStream(ctx, js, config, info); err != nil {
+		return config, setupError(config, err)
+	}
+	return config, nil
+}
+
+// adjusted returns what a stream's settings should become.
+func adjusted(current, definition jetstream.StreamConfig, adjust func(*jetstream.StreamConfig)) jetstream.StreamConfig {
 	config := current
-	if !slices.Contains(config.Subjects, subjects) {
+	if subjects := definition.Subjects[0]; !slices.Contains(config.Subjects, subjects) {
 		config.Subjects = append(slices.Clone(config.Subjects), subjects)
 	}
 	config.Metadata = map[string]string{formatKey: formatVersion}
@@ -98,22 +165,19 @@ func provision(ctx context.Context, js jetstream.JetStream, plain string, adjust
 	adjust(&config)
 	// Any replica may answer a direct read, even one that is behind.
 	config.AllowDirect = config.Replicas == 1
-
-	if problem := dataLoss(config, current, size); problem != "" {
-		return config, fmt.Errorf("stream %s %s", name, problem)
-	}
-	if exists && reflect.DeepEqual(config, current) {
-		return config, nil
-	}
-	if _, err := js.CreateOrUpdateStream(ctx, config); err != nil {
-		return config, fmt.Errorf("set up stream %s with %d replicas (see stream.replicas and stream.max_bytes): %w", name, config.Replicas, err)
-	}
-	return config, nil
+	return config
 }
 
-// dataLoss says how a stream that holds size bytes would lose
-// events if its settings went from current to config, or "" if it would not.
-func dataLoss(config, current jetstream.StreamConfig, size uint64) string {
+func setupError(config jetstream.StreamConfig, err error) error {
+	if errors.Is(err, ErrRefused) {
+		return fmt.Errorf("set up stream %s: %w", config.Name, err)
+	}
+	return fmt.Errorf("set up stream %s with %d replicas (see stream.replicas and stream.max_bytes): %w", config.Name, config.Replicas, err)
+}
+
+// storageFault says how a stream loses messages by a setting that cannot be
+// changed, or "" if it has none.
+func storageFault(config jetstream.StreamConfig) string {
 	const recreate = "; move its messages away and delete it, and the bridge creates it anew"
 	switch {
 	case config.Storage != jetstream.FileStorage:
@@ -122,6 +186,16 @@ func dataLoss(config, current jetstream.StreamConfig, size uint64) string {
 		return "acknowledges before it writes (persist_mode: async)" + recreate
 	case config.Retention != jetstream.LimitsPolicy:
 		return fmt.Sprintf("has %s retention, which deletes events once they are read%s", config.Retention, recreate)
+	}
+	return ""
+}
+
+// dataLoss says how a stream that holds size bytes would lose
+// events if its settings went from current to config, or "" if it would not.
+func dataLoss(config, current jetstream.StreamConfig, size uint64) string {
+	switch fault := storageFault(config); {
+	case fault != "":
+		return fault
 	case config.MaxMsgsPerSubject > 0 && !config.DiscardNewPerSubject:
 		return "has max_msgs_per_subject, which deletes a resource's older events; remove that limit"
 	case config.MaxAge > 0 && config.MaxAge < config.Duplicates:

@@ -9,6 +9,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -33,9 +35,40 @@ func Atomic(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg) (firs
 	return atomicBatch(ctx, js, msgs[0], func() []*nats.Msg { return msgs[1:] })
 }
 
+// BatchLimit returns how many messages the server takes in one batch, if err is
+// its refusal of a larger one. Nothing of that batch was stored.
+func BatchLimit(err error) (limit int, refused bool) {
+	apiErr, ok := errors.AsType[*jetstream.APIError](err)
+	if !ok || apiErr.ErrorCode != codeBatchTooLarge {
+		return 0, false
+	}
+	// Only the text states the limit. Single messages always fit.
+	limit, _ = strconv.Atoi(apiErr.Description[strings.LastIndexByte(apiErr.Description, ' ')+1:])
+	return max(limit, 1), true
+}
+
+// Explainer is a connection that can say why NATS refuses a request. A batch
+// goes past the connection's own methods, so it asks for that itself.
+type Explainer interface {
+	// Explain runs a request on a subject, and returns its error with the cause.
+	Explain(ctx context.Context, subject string, request func(context.Context) error) error
+}
+
 // atomicBatch opens a batch with head and, once the server has set up its
 // staging area, asks for the other messages (at least one) and commits.
 func atomicBatch(ctx context.Context, js jetstream.JetStream, head *nats.Msg, rest func() []*nats.Msg) (first uint64, err error) {
+	explainer, ok := js.(Explainer)
+	if !ok {
+		return publishBatch(ctx, js, head, rest)
+	}
+	err = explainer.Explain(ctx, head.Subject, func(ctx context.Context) (err error) {
+		first, err = publishBatch(ctx, js, head, rest)
+		return err
+	})
+	return first, err
+}
+
+func publishBatch(ctx context.Context, js jetstream.JetStream, head *nats.Msg, rest func() []*nats.Msg) (first uint64, err error) {
 	flow := jetstreamext.BatchFlowControl{AckFirst: true, AckTimeout: js.Options().DefaultTimeout}
 	if deadline, ok := ctx.Deadline(); ok {
 		flow.AckTimeout = max(time.Until(deadline), time.Millisecond)
@@ -63,6 +96,7 @@ func atomicBatch(ctx context.Context, js jetstream.JetStream, head *nats.Msg, re
 // Codes of JetStream errors that nats.go does not name.
 const (
 	codeDuplicateInFlight jetstream.ErrorCode = 10158 // the original is still being replicated
+	codeBatchTooLarge     jetstream.ErrorCode = 10199
 	codeDuplicateInBatch  jetstream.ErrorCode = 10201
 )
 

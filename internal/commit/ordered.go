@@ -14,14 +14,21 @@ func (w *Writer) PublishInOrder(ctx context.Context, msgs []*nats.Msg) ([]Ack, e
 	for i, msg := range msgs {
 		entries[i] = entry{msg, &acks[i]}
 	}
+	if err := w.publishEntries(ctx, entries); err != nil {
+		return nil, err
+	}
+	return acks, nil
+}
+
+func (w *Writer) publishEntries(ctx context.Context, entries []entry) error {
 	for len(entries) > 0 {
-		count := batchLength(len(entries), func(i int) *nats.Msg { return entries[i].msg })
+		count := batchLength(min(len(entries), w.batchLimit()), func(i int) *nats.Msg { return entries[i].msg })
 		if err := w.publishChunk(ctx, entries[:count]); err != nil {
-			return nil, err
+			return err
 		}
 		entries = entries[count:]
 	}
-	return acks, nil
+	return nil
 }
 
 // entry is a message and the place for its answer.
@@ -35,6 +42,9 @@ func (w *Writer) publishChunk(ctx context.Context, entries []entry) (err error) 
 	for mayProbe := !w.opts.Replicated; w.opts.Atomic && len(entries) >= w.opts.breakEven(); mayProbe = false {
 		if err = w.publishTogether(ctx, entries); refusal(err) == 0 {
 			return err
+		}
+		if w.tooLarge(err, len(entries)) {
+			return w.publishEntries(ctx, entries)
 		}
 		if !mayProbe || refusal(err) != codeDuplicateInBatch {
 			break
@@ -83,7 +93,7 @@ func (w *Writer) answerDuplicates(ctx context.Context, entries []entry) (fresh [
 // batchLength returns how many of n messages fit in one batch.
 func batchLength(n int, msg func(int) *nats.Msg) int {
 	count := 0
-	for size := 0; count < min(n, MaxBatch) && size < maxBatchBytes; count++ {
+	for size := 0; count < n && size < maxBatchBytes; count++ {
 		size += len(msg(count).Data)
 	}
 	return count

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -63,6 +64,8 @@ type Writer struct {
 	js   jetstream.JetStream
 	opts Options
 	seed maphash.Seed
+	// maxBatch falls to the server's limit once that has refused a batch.
+	maxBatch atomic.Int64
 
 	mu       sync.Mutex
 	waiting  []*write
@@ -87,13 +90,30 @@ type write struct {
 
 // NewWriter returns a Writer that publishes through js.
 func NewWriter(js jetstream.JetStream, opts Options) *Writer {
-	return &Writer{js: js, opts: opts, seed: maphash.MakeSeed(), pending: map[string]*write{}, recent: make([]uint32, 1<<20)}
+	w := &Writer{js: js, opts: opts, seed: maphash.MakeSeed(), pending: map[string]*write{}, recent: make([]uint32, 1<<20)}
+	w.maxBatch.Store(MaxBatch)
+	return w
+}
+
+func (w *Writer) batchLimit() int { return int(w.maxBatch.Load()) }
+
+// batchesPay reports whether the stream takes batches that beat single publishes.
+func (w *Writer) batchesPay() bool { return w.opts.Atomic && w.batchLimit() >= w.opts.breakEven() }
+
+// tooLarge reports whether a batch of size messages was refused for its size, and
+// if so keeps later ones within the server's limit.
+func (w *Writer) tooLarge(err error, size int) bool {
+	limit, refused := BatchLimit(err)
+	if refused {
+		w.maxBatch.Store(int64(min(limit, size-1)))
+	}
+	return refused
 }
 
 // Publish returns once msg, or an earlier message with its id, is on disk.
 // After an error msg may still be read and stored, so do not reuse its data.
 func (w *Writer) Publish(ctx context.Context, msg *nats.Msg) (Ack, error) {
-	if !w.opts.Atomic || len(msg.Data) > maxBatchedBody {
+	if !w.batchesPay() || len(msg.Data) > maxBatchedBody {
 		return w.publishOne(ctx, msg)
 	}
 	wr := &write{ctx: ctx, msg: msg, id: msg.Header.Get(jetstream.MsgIDHeader), done: make(chan struct{})}
@@ -153,7 +173,7 @@ func (w *Writer) dispatch() {
 	}
 	for !w.batching && len(w.waiting) > 0 {
 		switch {
-		case len(w.waiting) >= w.opts.breakEven(), w.loaded && len(w.waiting) >= 2:
+		case w.batchesPay() && (len(w.waiting) >= w.opts.breakEven() || w.loaded && len(w.waiting) >= 2):
 			w.batching = true
 			go w.sendBatch(w.take(2))
 		case w.roomForSingle():
@@ -204,7 +224,7 @@ func (w *Writer) sendBatch(writes []*write) {
 	gather := sync.OnceFunc(func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		writes = append(writes, w.take(MaxBatch-len(writes))...)
+		writes = append(writes, w.take(max(w.batchLimit()-len(writes), 0))...)
 	})
 	first, err := atomicBatch(ctx, w.js, writes[0].msg, func() []*nats.Msg {
 		gather()
@@ -217,7 +237,9 @@ func (w *Writer) sendBatch(writes []*write) {
 	gather() // a batch that failed to open must still drain the queue
 
 	var again []*write
-	if refusal(err) != 0 {
+	if w.tooLarge(err, len(writes)) {
+		again, writes = writes, nil
+	} else if refusal(err) != 0 {
 		again, writes = w.salvage(writes, refusal(err)), nil
 	}
 

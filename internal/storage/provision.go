@@ -31,7 +31,21 @@ func (s *Storage) provision(ctx context.Context, config *conf.Config) (store *st
 		store, err = provision(ctx, s.js, config.Stream.Settings())
 		return err
 	})
+	if err == nil && s.Server == nil {
+		err = s.protectState(ctx)
+	}
 	return store, err
+}
+
+// protectState fails only if NATS refuses. A stream that has no leader just now
+// must not keep the bridge from receiving.
+func (s *Storage) protectState(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err := stream.ProtectState(ctx, s.js); errors.Is(err, stream.ErrRefused) {
+		return err
+	}
+	return nil
 }
 
 // resume finds out whether the store has lost its newest events, and if so makes
