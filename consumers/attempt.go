@@ -19,7 +19,8 @@ var errDeselected = Permanent(errors.New("the consumer's sources and types no lo
 // begin judges ev, the first event of a taken lane. It returns what to hand
 // over, after which [engine.succeed], [engine.fail] or [engine.rest] must
 // follow, or nil if it has dealt with the event and given up the lane.
-func (e *engine) begin(l *lane, ev *event.Event, now time.Time) *Delivery {
+// overtaken says that ev was recovered behind a later event of its resource.
+func (e *engine) begin(l *lane, ev *event.Event, overtaken bool, now time.Time) *Delivery {
 	t := l.Head()
 	if !e.selects(ev) {
 		e.deselect(l, ev, now)
@@ -27,6 +28,9 @@ func (e *engine) begin(l *lane, ev *event.Event, now time.Time) *Delivery {
 	}
 	resource := readResourceState(e.tables.Get(resourceTable, l.Key))
 	verdict := ordering.Judge(e.Mode, ev.Sequence, resource.handed, e.isApplied(l.Key, resource, ev.Sequence))
+	if overtaken && e.Mode == Latest && verdict == ordering.Fresh {
+		verdict = ordering.Stale
+	}
 	if t.replay == 0 && !verdict.Deliver() {
 		fate := Repeat
 		if verdict == ordering.Stale {
@@ -37,8 +41,10 @@ func (e *engine) begin(l *lane, ev *event.Event, now time.Time) *Delivery {
 		return nil
 	}
 	// A replay goes back and then forward again. One of its dead letters, retried
-	// later, would only go back. The event keeps its first fate.
-	if t.order != t.replay && verdict == ordering.Stale {
+	// later, would only go back, as would a recovered event, which is stored out of
+	// turn. The event keeps its first fate.
+	recoveredLate := ev.RecoveredFrom != 0 && e.Mode == Latest && (overtaken || verdict == ordering.Stale)
+	if recoveredLate || t.order != t.replay && verdict == ordering.Stale {
 		e.skip(l)
 		return nil
 	}
@@ -46,7 +52,7 @@ func (e *engine) begin(l *lane, ev *event.Event, now time.Time) *Delivery {
 	d := &Delivery{
 		Event: *ev, Consumer: e.config.Name, Mode: e.Mode,
 		Attempt: t.past().failures + 1,
-		Stale:   ordering.Below(ev.Sequence, resource.handed),
+		Stale:   overtaken || ordering.Below(ev.Sequence, resource.handed),
 	}
 	if checkpoint := t.past().checkpoint; checkpoint != "" {
 		d.checkpoint = []byte(checkpoint)
@@ -55,14 +61,19 @@ func (e *engine) begin(l *lane, ev *event.Event, now time.Time) *Delivery {
 		order := e.orders[t.replay-1]
 		d.Replay, d.Reapply, d.ReplayID = true, order.Replay.Reapply, order.ID
 	}
+	e.markHanded(l.Key, resource, ev)
+	return d
+}
+
+// markHanded raises the highest sequence that was delivered for a resource.
+func (e *engine) markHanded(key journal.Key, resource resourceState, ev *event.Event) {
 	if handed := ordering.Max(resource.handed, ev.Sequence); handed != resource.handed {
 		if !resource.handed.Valid() {
-			e.put(nameTable, l.Key, appendResource(e.scratch, ev.Resource()))
+			e.put(nameTable, key, appendResource(e.scratch, ev.Resource()))
 		}
 		resource.handed = handed
-		e.put(resourceTable, l.Key, resource.append(e.scratch))
+		e.put(resourceTable, key, resource.append(e.scratch))
 	}
-	return d
 }
 
 // deselect ends a task that was made under another selection. Work that has
@@ -115,21 +126,27 @@ func (e *engine) counters(row journal.Key) uint64 {
 	return bits.number()
 }
 
+// markApplied records the sequence of an event that took effect. The highest is
+// in the resource's row, and the others are bits.
+func (e *engine) markApplied(key journal.Key, sequence event.Sequence, offset uint64) {
+	if !sequence.Valid() {
+		return
+	}
+	resource, lower := readResourceState(e.tables.Get(resourceTable, key)), sequence
+	if !ordering.Below(sequence, resource.applied) {
+		lower, resource.applied, resource.offset = resource.applied, sequence, offset
+		e.put(resourceTable, key, resource.append(e.scratch))
+	}
+	if lower.Kind == event.Counter {
+		row, bit := counterKey(key, lower.Value)
+		e.put(counterTable, row, binary.AppendUvarint(e.scratch, e.counters(row)|bit))
+	}
+}
+
 // succeed records that the handler applied the first event of a lane.
 func (e *engine) succeed(l *lane, sequence event.Sequence) {
 	t := l.Head()
-	if sequence.Valid() {
-		// The highest applied sequence is in the resource's row, the others are bits.
-		resource, lower := readResourceState(e.tables.Get(resourceTable, l.Key)), sequence
-		if !ordering.Below(sequence, resource.applied) {
-			lower, resource.applied, resource.offset = resource.applied, sequence, t.offset
-			e.put(resourceTable, l.Key, resource.append(e.scratch))
-		}
-		if lower.Kind == event.Counter {
-			row, bit := counterKey(l.Key, lower.Value)
-			e.put(counterTable, row, binary.AppendUvarint(e.scratch, e.counters(row)|bit))
-		}
-	}
+	e.markApplied(l.Key, sequence, t.offset)
 	if t.order != 0 {
 		e.remove(dropTable, offsetKey(t.offset, 0))
 		e.removeLetter(t.offset)

@@ -2,6 +2,7 @@ package consumers
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -40,6 +41,7 @@ func (s *shift) commitUntil(ctx context.Context, finished <-chan struct{}) error
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	var last time.Time
+	var damaged bool
 	for {
 		select {
 		case <-ctx.Done():
@@ -57,8 +59,13 @@ func (s *shift) commitUntil(ctx context.Context, finished <-chan struct{}) error
 		if err := s.commit(ctx); err != nil {
 			return err
 		}
-		if err := s.writer.Tidy(ctx); err != nil {
-			return err
+		if !damaged {
+			err := s.writer.Tidy(ctx)
+			if damaged = errors.Is(err, ErrDamaged); damaged {
+				s.restart(err) // the next load looks at every replica, and reports what it finds
+			} else if err != nil {
+				return err
+			}
 		}
 		timer.Reset(0)
 	}
@@ -85,6 +92,11 @@ func (s *shift) commit(ctx context.Context) error {
 	s.quarantine(ctx, batch.conflicts)
 	if err := s.writer.Commit(ctx, batch.summary, batch.rows); err != nil {
 		return err
+	}
+	s.progress.committed(s.writer.Entry(), batch)
+	s.reused = false // a rewind is stored with the claim
+	if s.problems.stops(committing) {
+		_ = s.problems.clear(ctx, committing) // the next commit tries again
 	}
 	orders, err := decodeOrders(s.writer.TakeOrders())
 	if err != nil {

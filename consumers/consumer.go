@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -16,19 +17,25 @@ import (
 // What it changes is stored as an order. A running consumer has obeyed when the
 // call returns; a stopped one obeys when it starts.
 type Consumer struct {
-	store   *stream.Store
+	store *stream.Store
+	name  string
+	// journal is nil if there was none when the consumer was opened.
 	journal *journal.Journal
-	name    string
 }
 
 // Open returns the consumer of that name, or [ErrNotFound] if it has never run.
+// It also returns one whose state is gone.
 func Open(ctx context.Context, store *stream.Store, name string) (*Consumer, error) {
-	j, err := (*journal.Journal)(nil), journal.ErrMissing
-	if validName.MatchString(name) {
-		j, err = journal.Open(ctx, store.JetStream(), name)
+	notFound := fmt.Errorf("consumer %q: %w", name, ErrNotFound)
+	if !validName.MatchString(name) {
+		return nil, notFound
 	}
+	j, err := journal.Open(ctx, store.JetStream(), name)
 	if errors.Is(err, journal.ErrMissing) {
-		return nil, fmt.Errorf("consumer %q: %w", name, ErrNotFound)
+		var recorded *ledger.State
+		if recorded, err = store.Ledger().Read(ctx); err == nil && checkNeverRan(recorded, name) == nil && recorded.Problems[name] == "" {
+			return nil, notFound
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -36,9 +43,17 @@ func Open(ctx context.Context, store *stream.Store, name string) (*Consumer, err
 	return &Consumer{store: store, journal: j, name: name}, nil
 }
 
+// openJournal returns the consumer's journal, or [journal.ErrMissing].
+func (c *Consumer) openJournal(ctx context.Context) (*journal.Journal, error) {
+	if c.journal != nil {
+		return c.journal, nil
+	}
+	return journal.Open(ctx, c.store.JetStream(), c.name)
+}
+
 // All returns every consumer of the store, by name.
 func All(ctx context.Context, store *stream.Store) ([]*Consumer, error) {
-	names, err := journal.Names(ctx, store.JetStream())
+	names, err := Names(ctx, store)
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +97,36 @@ func (c *Consumer) Remove(ctx context.Context) error {
 	if err := deleteDurable(ctx, c.store, c.name); err != nil {
 		return fmt.Errorf("delete durable %s: %w", c.name, err)
 	}
-	return c.journal.Delete(ctx)
+	// In the other order, a crash in between would leave a consumer whose state is gone.
+	if err := c.store.Ledger().Forget(ctx, c.name); err != nil {
+		return err
+	}
+	j, err := journal.Open(ctx, c.store.JetStream(), c.name)
+	if errors.Is(err, journal.ErrMissing) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return j.Delete(ctx)
 }
 
 // give stores the order that plan returns, unless its verb is empty. It plans
 // again if another operator got in between.
 func (c *Consumer) give(ctx context.Context, plan func() (order, error)) error {
+	j, err := c.openJournal(ctx)
+	if errors.Is(err, journal.ErrMissing) {
+		return fmt.Errorf("consumer %s has no state to change; `bridge consumers list` says why", c.name)
+	}
+	if err == nil {
+		// An order must not be given the number of one that was lost.
+		_, _, err = glance(ctx, j)
+	}
+	if err != nil {
+		return c.explain(ctx, err)
+	}
 	for added := false; !added; {
-		stored, mark, err := c.journal.LastOrder(ctx)
+		stored, mark, err := j.LastOrder(ctx)
 		if err != nil {
 			return err
 		}
@@ -104,7 +141,7 @@ func (c *Consumer) give(ctx context.Context, plan func() (order, error)) error {
 		o.Number = last.Number + 1
 		data, err := json.Marshal(o)
 		if err == nil {
-			added, err = c.journal.AddOrder(ctx, data, mark)
+			added, err = j.AddOrder(ctx, data, mark)
 		}
 		if err != nil {
 			return fmt.Errorf("store order: %w", err)
@@ -119,9 +156,15 @@ func (c *Consumer) give(ctx context.Context, plan func() (order, error)) error {
 
 // read returns the consumer's state with the rows of the given shards.
 func (c *Consumer) read(ctx context.Context, shards ...journal.Shard) (state, error) {
-	stored, err := c.journal.Read(ctx, shards...)
-	if err != nil {
-		return state{}, err
-	}
-	return decodeState(stored)
+	return c.readChecked(ctx, unlessKnown, func(j *journal.Journal) (*journal.State, error) { return j.Read(ctx, shards...) })
+}
+
+// load returns all of the state that a running consumer holds, and a writer that
+// can add to it. The consumer must have a journal.
+func (c *Consumer) load(ctx context.Context, search replicaSearch) (s state, writer *journal.Writer, err error) {
+	s, err = c.readChecked(ctx, search, func(j *journal.Journal) (stored *journal.State, err error) {
+		stored, writer, err = j.Load(ctx, nameTable)
+		return stored, err
+	})
+	return s, writer, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/ordering"
 )
 
@@ -40,6 +41,8 @@ type engine struct {
 	state
 	config Config
 	lanes  ordering.Lanes[journal.Key, task]
+	// missing are the offsets whose events the store is known to have lost.
+	missing offsets.Set
 
 	// next gathers the changes for the next commit.
 	next batch
@@ -141,25 +144,31 @@ func (e *engine) admit(ev *event.Event) {
 	if ev.Offset <= e.Position {
 		return
 	}
-	e.Position = ev.Offset
+	digest := crc32.ChecksumIEEE(ev.Body)
+	e.Position, e.Fingerprint = ev.Offset, fingerprint(ev, digest)
 	e.countRead(ev)
 	if ev.Source != "" && !e.selects(ev) {
 		return
 	}
-	key, digest := identityKey(ev), crc32.ChecksumIEEE(ev.Body)
+	key := identityKey(ev)
 	if ev.Source == "" {
 		key = offsetKey(ev.Offset, 0)
 	}
 	switch first := readIdentity(e.tables.Get(identityTable, key)); {
 	case first.offset == 0:
-		e.put(identityTable, key, identity{ev.Offset, digest}.append(e.scratch))
+		if ev.Offset <= e.FormerPosition {
+			e.remove(dropTable, offsetKey(ev.Offset, 0)) // that of a lost event with this offset
+		}
+		e.put(identityTable, key, identity{ev.Offset, digest, ev.RecoveredFrom}.append(e.scratch))
 		if ev.Source == "" {
 			e.enqueue(key, task{offset: ev.Offset}, nil)
 		} else {
 			e.enqueue(resourceKey(ev.Resource()), task{offset: ev.Offset}, ev)
 		}
 	case first.offset == ev.Offset || e.dropped(ev.Offset) != "":
-		// The stream is being read again for a new selection.
+		// The stream is being read again.
+	case e.replaces(ev, first):
+		e.move(ev, first, digest)
 	case first.digest == digest:
 		e.drop(ev.Offset, Duplicate)
 	default:
@@ -202,10 +211,18 @@ func (e *engine) shed(t *task) {
 	}
 }
 
+// openingOf returns the entry of a task that is new since the last commit, or nil.
+func (e *engine) openingOf(t *task) *opening {
+	if newer := e.Tickets - t.ticket; newer < uint64(len(e.next.opened)) {
+		return &e.next.opened[uint64(len(e.next.opened))-1-newer]
+	}
+	return nil
+}
+
 // dequeue ends the first task of a lane.
 func (e *engine) dequeue(l *lane) {
 	t := l.Head()
-	if isNew := t.ticket+uint64(len(e.next.opened)) > e.Tickets; !isNew || t.progress != nil {
+	if e.openingOf(t) == nil || t.progress != nil {
 		e.put(taskTable, t.key(), nil)
 	}
 	e.shed(t)

@@ -31,12 +31,31 @@ func (s storedEvents) at(offset uint64) (*event.Event, error) {
 		ev, err = keptEvent(s.ctx, s.store, offset)
 	}
 	if errors.Is(err, stream.ErrNotFound) {
-		return nil, Permanent(errors.New("the event is no longer stored"))
+		return nil, errGone
 	}
 	if unreadable(ev, err) {
 		return nil, Permanent(err)
 	}
 	return &ev, err
+}
+
+// laterOfResource yields, without their bodies, the events of ev's resource that
+// are stored after its original offset.
+func (s storedEvents) laterOfResource(ev *event.Event) iter.Seq2[*event.Event, error] {
+	names := s.store.Names()
+	span := stream.Range{
+		Stream: names.Stream(stream.Name), Subjects: []string{names.Subject(stream.Subject(ev.Resource()))},
+		From: ev.OriginalOffset() + 1, HeadersOnly: true,
+	}
+	return func(yield func(*event.Event, error) bool) {
+		for msg, err := range s.store.Scan(s.ctx, span) {
+			if err != nil {
+				yield(nil, err)
+			} else if !yield(admissible(stream.DecodeStored(msg))) {
+				return
+			}
+		}
+	}
 }
 
 // unreadable reports whether err is about a stored message that is no event.

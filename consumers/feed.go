@@ -11,14 +11,21 @@ import (
 	"github.com/bridge/bridge/stream"
 )
 
-// errAstray means that the durable is not where the engine is.
-var errAstray = errors.New("the durable has lost or skipped messages")
+// gateTimeout allows for an election, and for listing the holes of a large stream.
+const gateTimeout = time.Minute
 
-// persist runs f again and again until ctx ends.
-func (s *shift) persist(ctx context.Context, f func(context.Context) error) {
+var (
+	// errAstray means that the durable is not where the engine is.
+	errAstray = errors.New("the durable has lost or skipped messages")
+	// errReconnected ends a feed, since NATS may have lost events in a restart.
+	errReconnected = errors.New("the connection to NATS was lost")
+)
+
+// persist runs f again and again until ctx ends, and reports its errors.
+func (s *shift) persist(ctx context.Context, f func(context.Context) error, report func(error)) {
 	for ctx.Err() == nil {
 		if err := f(ctx); err != nil && ctx.Err() == nil {
-			s.trouble.report(err)
+			report(err)
 			sleep(ctx, s.heartbeat()/4)
 		}
 	}
@@ -28,17 +35,29 @@ func (s *shift) persist(ctx context.Context, f func(context.Context) error) {
 // The durable's own position is not synced, and anyone can pull from it, so it
 // is made anew from the engine's position and every delivery is counted.
 func (s *shift) follow(ctx context.Context) error {
-	var position uint64
-	if !s.when(ctx, s.leased, func() { position, s.delivered = s.engine.Position, nil }) {
+	var read summary
+	if !s.when(ctx, s.leased, func() { read, s.delivered = s.engine.summary, nil }) {
 		return nil
 	}
-	durable, err := s.recreate(ctx, position)
+	// NATS may restart at any moment from here on, which the feed then notices.
+	f := &feed{shift: s, connection: s.conn().Stats().Reconnects}
+	err := checkStream(ctx, s.store, &read)
+	if errors.Is(err, errReused) {
+		s.restart(err)
+	}
+	if err != nil {
+		return err
+	}
+	durable, err := s.recreate(ctx, read.Position)
 	if err != nil {
 		return fmt.Errorf("create durable: %w", err)
 	}
+	if f.gate, err = s.gateFor(ctx, durable); err != nil {
+		return err
+	}
+	_ = s.problems.clear(ctx, reading) // watch tries again
 
 	ctx, stop := context.WithCancelCause(ctx)
-	f := &feed{shift: s, gate: s.store.NewGate()}
 	messages, err := durable.Consume(func(msg jetstream.Msg) {
 		if err := f.receive(ctx, msg); err != nil {
 			stop(err)
@@ -51,6 +70,32 @@ func (s *shift) follow(ctx context.Context) error {
 	defer messages.Stop()
 	stop(f.watch(ctx, durable))
 	return context.Cause(ctx)
+}
+
+// checkStream makes sure that no new event will be given an offset that the
+// consumer has read. It returns [errReused] if one may have been already.
+func checkStream(ctx context.Context, store *stream.Store, read *summary) error {
+	brief, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	info, err := store.Info(brief)
+	if err != nil {
+		return err
+	}
+	if read.Position > info.State.LastSeq {
+		if err := store.Resume(ctx, read.Position); err != nil {
+			return err
+		}
+		if store.Ledger().Last().Events.Missing.Has(read.Position) {
+			return errReused // nobody else knew of the loss, and events may have been stored since
+		}
+	}
+	return read.checkPosition(storedEvents{brief, store})
+}
+
+func (s *shift) gateFor(ctx context.Context, durable jetstream.Consumer) (*stream.Gate, error) {
+	ctx, cancel := context.WithTimeout(ctx, gateTimeout)
+	defer cancel()
+	return s.store.GateFor(ctx, durable)
 }
 
 func (s *shift) recreate(ctx context.Context, position uint64) (jetstream.Consumer, error) {
@@ -81,16 +126,23 @@ func deleteDurable(ctx context.Context, store *stream.Store, name string) error 
 // feed is the deliveries of one durable. The shift's lock guards it.
 type feed struct {
 	*shift
-	gate     *stream.Gate
-	received uint64
+	gate *stream.Gate
+	// connection is the number of reconnections before the feed started.
+	connection uint64
+	received   uint64
 	// full is set while a message waits for the engine to want it.
 	full bool
 }
+
+func (f *feed) reconnected() bool { return f.conn().Stats().Reconnects != f.connection }
 
 func (f *feed) receive(ctx context.Context, msg jetstream.Msg) error {
 	meta, err := msg.Metadata()
 	if err != nil {
 		return err
+	}
+	if f.reconnected() {
+		return errReconnected
 	}
 	if err := f.gate.Pass(ctx, msg); err != nil {
 		return err
@@ -111,6 +163,7 @@ func (f *feed) receive(ctx context.Context, msg jetstream.Msg) error {
 			return
 		}
 		f.received, f.delivered = f.received+1, msg
+		f.engine.missing = f.store.Ledger().Last().Events.Missing
 		f.engine.admit(ev)
 	})
 	return err
@@ -122,6 +175,12 @@ func (f *feed) watch(ctx context.Context, durable jetstream.Consumer) error {
 	var before uint64
 	for suspect := false; ctx.Err() == nil; {
 		sleep(ctx, f.heartbeat())
+		if f.reconnected() {
+			return errReconnected
+		}
+		if f.store.Ledger().Last().Problems[f.config.Name] != "" {
+			_ = f.problems.clear(ctx, reading) // the next round tries again
+		}
 		var quiet bool
 		f.locked(func() { quiet, before = f.received == before && !f.full, f.received })
 		if !quiet {
@@ -130,7 +189,9 @@ func (f *feed) watch(ctx context.Context, durable jetstream.Consumer) error {
 		}
 		brief, cancel := context.WithTimeout(ctx, requestTimeout)
 		info, err := durable.Info(brief)
-		cancel()
+		if cancel(); err == nil {
+			err = f.gate.Check(info)
+		}
 		if err != nil {
 			return fmt.Errorf("watch durable: %w", err)
 		}

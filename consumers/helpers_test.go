@@ -8,11 +8,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/streamtest"
 	"github.com/bridge/bridge/stream"
 )
@@ -30,7 +32,11 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Parallel()
-	return &rig{Server: streamtest.New(t), t: t}
+	return newRigWith(t, stream.Settings{})
+}
+
+func newRigWith(t *testing.T, settings stream.Settings) *rig {
+	return &rig{Server: streamtest.NewWith(t, settings), t: t}
 }
 
 // change returns the event with that sequence of a resource. Its id is like "a3".
@@ -60,6 +66,24 @@ func (r *rig) add(events ...event.Event) []event.Event {
 	return events
 }
 
+// resend stores an event again, once the dedup window has forgotten it.
+func (r *rig) resend(e event.Event) event.Event {
+	r.t.Helper()
+	require.Eventually(r.t, func() bool {
+		receipt, err := r.Append(r.t.Context(), e)
+		e.Offset = receipt.Offset
+		return err == nil && receipt.Outcome == event.Stored
+	}, patience, 20*time.Millisecond)
+	return e
+}
+
+// prune removes the events below an offset.
+func (r *rig) prune(below uint64) {
+	r.t.Helper()
+	require.NoError(r.t, r.Ledger().RecordPruned(r.t.Context(), ledger.Events, below))
+	require.NoError(r.t, r.stream(stream.Name).Purge(r.t.Context(), jetstream.WithPurgeSequence(below)))
+}
+
 // fill stores many events quickly, in no exact order.
 func (r *rig) fill(count int, build func(i int) event.Event) {
 	r.t.Helper()
@@ -87,7 +111,11 @@ func config(mode consumers.Mode) consumers.Config {
 
 // run starts a copy whose deliveries are recorded. A nil handler succeeds.
 func (r *rig) run(config consumers.Config, handler consumers.Handler) (stop func()) {
-	return r.runOn(r.Store, config, func(ctx context.Context, d *consumers.Delivery) error {
+	return r.runOn(r.Store, config, r.recording(handler))
+}
+
+func (r *rig) recording(handler consumers.Handler) consumers.Handler {
+	return func(ctx context.Context, d *consumers.Delivery) error {
 		r.mu.Lock()
 		r.seen = append(r.seen, *d)
 		r.mu.Unlock()
@@ -95,11 +123,15 @@ func (r *rig) run(config consumers.Config, handler consumers.Handler) (stop func
 			return nil
 		}
 		return handler(ctx, d)
-	})
+	}
 }
 
 func (r *rig) runOn(store *stream.Store, config consumers.Config, handler consumers.Handler) (stop func()) {
 	require.NoError(r.t, consumers.Create(r.t.Context(), store, config))
+	return r.launch(store, config, handler)
+}
+
+func (r *rig) launch(store *stream.Store, config consumers.Config, handler consumers.Handler) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- consumers.Run(ctx, store, config, handler) }()

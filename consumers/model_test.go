@@ -220,7 +220,7 @@ func (w *world) begin() {
 	}
 	ev, _ := w.at(l.Head().offset)
 	order := l.Head().order
-	if d := w.engine.begin(l, ev, w.now); d != nil {
+	if d := w.engine.begin(l, ev, false, w.now); d != nil {
 		a := attempt{l, d, fmt.Sprint(d.Offset, "/", order)}
 		w.checkDelivery(a, order)
 		w.running = append(w.running, a)

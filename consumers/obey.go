@@ -76,7 +76,7 @@ func (e *engine) endReplay() {
 // It leaves out what the consumer has not taken up, and what its mode drops,
 // unless the operator names that one event.
 func (s *state) replays(r Replay, ev *event.Event) bool {
-	if !s.selects(ev) || readIdentity(s.tables.Get(identityTable, identityKey(ev))).offset != ev.Offset {
+	if !s.selects(ev) || !s.identify(ev) {
 		return false
 	}
 	fate := s.dropped(ev.Offset)

@@ -3,6 +3,7 @@ package consumers
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 	// NotSelected is an event outside the consumer's sources and types, or one
 	// that was pruned before the consumer could read it.
 	NotSelected Fate = "not_selected"
+	// Unknown is any event of a consumer whose state is damaged.
+	Unknown Fate = "unknown"
 
 	// Stale is an event that was dropped because a newer one came first.
 	Stale Fate = "stale"
@@ -53,7 +56,7 @@ func (s *state) dropped(offset uint64) Fate {
 type Outcome struct {
 	Fate Fate
 	// Attempts and Error are the failures and the last error of an event that
-	// is [Retrying] or [Dead].
+	// is [Retrying] or [Dead]. Error also says why a fate is [Unknown].
 	Attempts int
 	Error    string
 	// NextAttempt is when an event that is retrying or snoozed is due, or zero.
@@ -72,6 +75,9 @@ func (c *Consumer) Outcome(ctx context.Context, ev event.Event) (Outcome, error)
 // Outcomes is [Consumer.Outcome] for many events, mostly in one read.
 func (c *Consumer) Outcomes(ctx context.Context, events []event.Event) ([]Outcome, error) {
 	s, identified, err := c.readFor(ctx, events)
+	if errors.Is(err, ErrDamaged) {
+		return slices.Repeat([]Outcome{{Fate: Unknown, Error: err.Error()}}, len(events)), nil
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -49,18 +49,32 @@ func offsetKey(offset uint64, order uint32) (key journal.Key) {
 
 func keyOffset(key journal.Key) uint64 { return binary.LittleEndian.Uint64(key[:]) }
 
+// rowOffset returns the offset of an identity, a task, a dead letter or a drop.
+func rowOffset(table journal.Table, key journal.Key, value []byte) uint64 {
+	if table == identityTable {
+		return readIdentity(value).offset
+	}
+	return keyOffset(key)
+}
+
 // identity says where an identity was first seen, and with what body.
 type identity struct {
 	offset uint64
 	digest uint32
+	// origin is the offset of the lost event that the one at offset stands in for, or 0.
+	origin uint64
 }
 
 func (i identity) append(to []byte) []byte {
-	return binary.LittleEndian.AppendUint32(binary.AppendUvarint(to, i.offset), i.digest)
+	to = binary.LittleEndian.AppendUint32(binary.AppendUvarint(to, i.offset), i.digest)
+	if i.origin == 0 {
+		return to
+	}
+	return binary.AppendUvarint(to, i.origin)
 }
 
 func readIdentity(f fields) identity {
-	return identity{offset: f.number(), digest: binary.LittleEndian.Uint32(f.take(4))}
+	return identity{offset: f.number(), digest: binary.LittleEndian.Uint32(f.take(4)), origin: f.number()}
 }
 
 // resourceState is what the ordering rule remembers of a resource that has sequences.

@@ -1,7 +1,6 @@
 package consumers
 
 import (
-	"errors"
 	"iter"
 	"time"
 
@@ -41,8 +40,7 @@ func (e *engine) recover(source eventSource, now time.Time) error {
 		}
 	}
 	if e.selection = wanted; reselected {
-		e.FormerPosition = max(e.FormerPosition, e.Position)
-		e.Position = 0 // admit skips what it has seen
+		e.FormerPosition, e.Position = e.furthest(), 0 // admit skips what it has seen
 	}
 	e.obey(nil)
 	return nil
@@ -53,13 +51,12 @@ func (e *engine) presumeHanded(source eventSource, now time.Time) error {
 	for l := e.lanes.Take(now); l != nil; l = e.lanes.Take(now) {
 		ev, err := l.Head().event, error(nil)
 		if ev == nil {
-			ev, err = source.at(l.Head().offset)
+			ev, err = stillStored(source, l.Head().offset)
 		}
-		_, gone := errors.AsType[*PermanentError](err)
-		if err != nil && !gone {
+		if err != nil {
 			return err
 		}
-		if gone || e.begin(l, ev, now) != nil {
+		if ev == nil || e.begin(l, ev, false, now) != nil {
 			e.rest(l)
 		}
 	}

@@ -56,21 +56,13 @@ func TestModesAcrossARestart(t *testing.T) {
 func TestIdentityThatOutlivesTheDedupWindow(t *testing.T) {
 	t.Parallel()
 	r := &rig{Server: streamtest.NewWith(t, stream.Settings{DedupWindow: 100 * time.Millisecond}), t: t}
-	again := func(e event.Event) event.Event {
-		require.Eventually(t, func() bool {
-			receipt, err := r.Append(t.Context(), e)
-			e.Offset = receipt.Offset
-			return err == nil && receipt.Outcome == event.Stored
-		}, patience, 20*time.Millisecond)
-		return e
-	}
 	first := with(change("a", 1), func(e *event.Event) { e.Sequence = event.Sequence{} })
 	r.add(first)
 	stop := r.run(config(consumers.Every), nil)
 	r.settle()
 	stop()
-	same := again(first)
-	other := again(with(first, func(e *event.Event) { e.ResourceID, e.Body = "b", []byte("other") }))
+	same := r.resend(first)
+	other := r.resend(with(first, func(e *event.Event) { e.ResourceID, e.Body = "b", []byte("other") }))
 	r.run(config(consumers.Every), nil)
 	r.settle()
 
@@ -473,8 +465,11 @@ func TestRunRefusesWhatItCannotGoOnFrom(t *testing.T) {
 	closing.Close()
 	require.ErrorIs(t, receive(t, done), nats.ErrConnectionClosed)
 
-	require.NoError(t, r.JetStream().DeleteStream(t.Context(), stream.Name))
-	emptied, err := stream.Provision(t.Context(), r.JetStream(), stream.Settings{})
+	state, err := r.JetStream().Stream(t.Context(), consumers.StreamPrefix+"orders")
 	require.NoError(t, err)
-	require.ErrorContains(t, run(emptied, config(consumers.Every)), "ahead of the stream")
+	later := state.CachedInfo().Config
+	later.Metadata["bridge.format"] = "2"
+	_, err = r.JetStream().UpdateStream(t.Context(), later)
+	require.NoError(t, err)
+	require.ErrorContains(t, run(r.Store, config(consumers.Every)), "upgrade it")
 }

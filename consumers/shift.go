@@ -26,7 +26,10 @@ var (
 // real handler, from claiming the consumer until it stops or is fenced.
 type shift struct {
 	*candidate
-	writer *journal.Writer
+	writer   *journal.Writer
+	progress *progressRecorder
+	// restart ends the shift as a shutdown would, so that the state is loaded again.
+	restart context.CancelCauseFunc
 	// overtime ends with the shift, which outlasts Run's context by the grace period.
 	overtime context.Context
 	// kick tells the commit loop to look at the engine's next batch.
@@ -57,8 +60,8 @@ type shift struct {
 	alarm    *time.Timer // for the next sleeping lane
 }
 
-func newShift(c *candidate, e *engine, writer *journal.Writer) *shift {
-	s := &shift{candidate: c, engine: e, writer: writer, kick: make(chan struct{}, 1), standbys: map[string]time.Time{}}
+func newShift(c *candidate, e *engine, writer *journal.Writer, progress *progressRecorder) *shift {
+	s := &shift{candidate: c, engine: e, writer: writer, progress: progress, kick: make(chan struct{}, 1), standbys: map[string]time.Time{}}
 	s.changed = sync.NewCond(&s.mu)
 	s.alarm = time.AfterFunc(time.Hour, func() { s.locked(func() {}) })
 	s.lapse = time.AfterFunc(time.Hour, func() { s.locked(s.checkLease) })
@@ -66,7 +69,7 @@ func newShift(c *candidate, e *engine, writer *journal.Writer) *shift {
 	return s
 }
 
-// work claims the consumer and runs it until ctx ends or it is fenced.
+// work claims the consumer and runs it until ctx ends, it is fenced, or it must restart.
 func (s *shift) work(ctx context.Context) error {
 	defer s.alarm.Stop()
 	defer s.lapse.Stop()
@@ -74,11 +77,15 @@ func (s *shift) work(ctx context.Context) error {
 	defer end(nil)
 	s.overtime = overtime
 	s.writer.Stalled = func(err error) {
-		if s.trouble.report(err); s.conn().IsClosed() {
+		if s.report(overtime, committing, err); s.conn().IsClosed() {
 			end(nats.ErrConnectionClosed)
 		}
 	}
 	s.lease, s.revoke = context.WithCancelCause(overtime)
+
+	active, restart := context.WithCancelCause(ctx)
+	defer restart(nil)
+	s.restart = restart
 
 	// Listen first: an operator who gets no answer relies on the claim to find the order.
 	deafen, err := s.listen(overtime)
@@ -87,14 +94,14 @@ func (s *shift) work(ctx context.Context) error {
 	}
 	defer deafen()
 
-	reading, stopReading := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
-	helpers.Go(func() { s.persist(reading, s.follow) })
-	helpers.Go(func() { s.persist(reading, s.replay) })
+	helpers.Go(func() { s.persist(active, s.follow, func(err error) { s.report(active, reading, err) }) })
+	helpers.Go(func() { s.persist(active, s.replay, s.trouble.report) })
+	recordLast := s.startRecording()
 	finished := make(chan struct{})
 	helpers.Go(func() {
-		<-reading.Done()
-		s.windDown(ctx)
+		<-active.Done()
+		s.windDown(ctx, recordLast)
 		close(finished)
 		sleep(overtime, requestTimeout)
 		end(errShutdown)
@@ -105,15 +112,35 @@ func (s *shift) work(ctx context.Context) error {
 		s.config.Log.Warn().Msg("another copy has taken over")
 	}
 	end(errLeaseLost)
-	stopReading()
+	restart(nil)
 	helpers.Wait()
+	if cause := context.Cause(active); errors.Is(cause, errReused) {
+		return cause
+	}
 	return err
 }
 
+// startRecording records progress until the function that it returns is called.
+// That records the last of it, and tries for a moment only.
+func (s *shift) startRecording() (recordLast func()) {
+	recording, stop := context.WithCancel(s.overtime)
+	var recorder sync.WaitGroup
+	recorder.Go(func() { s.progress.run(recording, s.trouble.report) })
+	return func() {
+		stop()
+		recorder.Wait()
+		ctx, cancel := context.WithTimeout(s.overtime, lastCall)
+		defer cancel()
+		if ctx.Err() == nil && s.sync(ctx) {
+			_ = s.progress.flush(ctx) // an earlier record is true too
+		}
+	}
+}
+
 // windDown starts no more handlers and waits for those that run. When ctx has
-// not ended the shift was fenced, and this copy may not hand their events over
-// again while they live.
-func (s *shift) windDown(ctx context.Context) {
+// not ended the shift was fenced or restarts, and this copy may not hand their
+// events over again while they live.
+func (s *shift) windDown(ctx context.Context, recordLast func()) {
 	s.locked(func() { s.stopping = true })
 	idle := func() bool { return s.workers == 0 }
 	s.when(ctx, idle, nil)
@@ -123,7 +150,12 @@ func (s *shift) windDown(ctx context.Context) {
 	s.locked(func() { s.revoke(errShutdown) })
 	last, cancel := context.WithTimeout(context.Background(), lastCall)
 	defer cancel()
-	if !s.when(last, idle, func() { s.engine.Holder = nil }) {
+	ended := s.when(last, idle, nil)
+	// Once the lease is given up the consumer may be removed, and a record would outlive it.
+	recordLast()
+	if ended {
+		s.locked(func() { s.engine.Holder = nil })
+	} else {
 		s.config.Log.Warn().Msg("a handler ignores its context; the lease is left to run out")
 	}
 }

@@ -11,8 +11,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/commit"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -31,6 +33,8 @@ type Status struct {
 	Paused   bool
 	// Replaying is whether a replay has events left to read.
 	Replaying bool
+	// Problem says why the consumer cannot run until an operator acts, or is empty.
+	Problem string
 
 	// Position is the last offset that the consumer has read.
 	Position uint64
@@ -43,6 +47,9 @@ type Status struct {
 	Retrying uint64
 	// Dead is the number of dead letters.
 	Dead uint64
+	// Missed is the number of events that the store has lost and that the consumer
+	// is not known to have finished. Some may be events that it does not select.
+	Missed uint64
 
 	// These count from the consumer's first start: handlers that succeeded,
 	// attempts that failed, events dropped as stale, and those dropped as a
@@ -50,9 +57,11 @@ type Status struct {
 	Handled, Failed, Stale, Repeats uint64
 }
 
-// Activity returns "paused", "running" or "stopped".
+// Activity returns "blocked", "paused", "running" or "stopped".
 func (s Status) Activity() string {
 	switch {
+	case s.Problem != "":
+		return "blocked"
 	case s.Paused:
 		return "paused"
 	case s.Running:
@@ -96,17 +105,24 @@ func (c *Consumer) status(ctx context.Context) (Status, error) {
 	if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return Status{}, fmt.Errorf("read durable: %w", err)
 	}
-	s, storedAt, err := c.glance(ctx)
+	recorded, err := c.store.Ledger().Read(ctx)
 	if err != nil {
+		return Status{}, err
+	}
+	s, silence, err := c.overview(ctx, recorded)
+	problem := recorded.Problems[c.name]
+	if errors.Is(err, ErrDamaged) {
+		problem = cmp.Or(problem, err.Error())
+	} else if err != nil {
 		return Status{}, err
 	}
 	status := Status{
 		Name: c.name, Sources: s.Sources, Types: s.Types, Mode: s.Mode,
-		Paused: s.Paused, Replaying: s.Replay != 0,
+		Paused: s.Paused, Replaying: s.Replay != 0, Problem: problem, Missed: recorded.Missed(c.name).Count(),
 		Position: s.Position, Lag: s.Tasks, Retrying: s.Retrying, Dead: s.Dead,
 		Handled: s.Handled, Failed: s.Failed, Stale: s.Stale, Repeats: s.Repeats,
 	}
-	if s.Holder.alive(c.store.JetStream().Conn(), c.journal.OpenedAt().Sub(storedAt)) {
+	if s.Holder.alive(c.store.JetStream().Conn(), silence) {
 		status.Running, status.Holder, status.Standbys = true, s.Holder.Name, s.Standbys
 	}
 	for _, o := range s.pending() {
@@ -114,6 +130,9 @@ func (c *Consumer) status(ctx context.Context) (Status, error) {
 	}
 
 	unread, next, err := c.unread(ctx, s.summary, durable)
+	if errors.Is(err, stream.ErrRefused) { // the account has no room for a reader that counts
+		unread, err = 1, nil
+	}
 	if err != nil {
 		return Status{}, err
 	}
@@ -141,27 +160,52 @@ func (s *Status) expect(o order) {
 	}
 }
 
-// glance returns the summary, when it was stored, and the orders if any is pending.
-func (c *Consumer) glance(ctx context.Context) (s state, storedAt time.Time, err error) {
-	head, err := c.journal.Head(ctx)
-	if err == nil {
-		s.summary, err = decode[summary](head.Summary)
+// overview returns the result of [glance], and how long ago the last entry was
+// stored. With [ErrDamaged] it returns the newest summary that is left.
+func (c *Consumer) overview(ctx context.Context, recorded *ledger.State) (s state, silence time.Duration, err error) {
+	var head journal.Head
+	if c.journal == nil {
+		err = checkNeverRan(recorded, c.name)
+	} else if s, head, err = glance(ctx, c.journal); err == nil {
+		err = checkEntry(recorded, c.name, head.Entry)
 	}
+	if progress := recorded.Progress[c.name]; head.Entry < progress.Entry {
+		s.summary, _ = decode[summary](progress.Summary) // it is only for display
+		s.Holder = nil
+	}
+	if s.Holder != nil {
+		silence = c.journal.OpenedAt().Sub(head.StoredAt)
+	}
+	return s, silence, c.explain(ctx, err)
+}
+
+func lastSummary(ctx context.Context, j *journal.Journal) (s summary, head journal.Head, err error) {
+	if head, err = j.Head(ctx); err == nil {
+		s, err = decode[summary](head.Summary)
+	}
+	return s, head, err
+}
+
+// glance returns the last entry with its summary, and the orders if any is pending.
+func glance(ctx context.Context, j *journal.Journal) (s state, head journal.Head, err error) {
+	if s.summary, head, err = lastSummary(ctx, j); err != nil {
+		return s, head, err
+	}
+	stored, _, err := j.LastOrder(ctx)
 	if err != nil {
-		return s, storedAt, err
+		return s, head, err
 	}
-	stored, _, err := c.journal.LastOrder(ctx)
-	if err != nil {
-		return s, storedAt, err
+	switch last, err := decode[order](stored); {
+	case err != nil || last.Number == s.Obeyed:
+		return s, head, err
+	case last.Number < s.Obeyed:
+		return s, head, missingOrder(s.Obeyed)
 	}
-	if last, err := decode[order](stored); err != nil || last.Number <= s.Obeyed {
-		return s, head.StoredAt, err
-	}
-	orders, err := c.journal.Orders(ctx)
+	orders, err := j.Orders(ctx)
 	if err == nil {
 		s.orders, err = decodeOrders(orders)
 	}
-	return s, head.StoredAt, err
+	return s, head, err
 }
 
 // unread counts the events of the consumer's sources after its position, and
@@ -192,7 +236,7 @@ func (c *Consumer) unread(ctx context.Context, s summary, durable jetstream.Cons
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
 	})
 	if err != nil {
-		return 0, 0, fmt.Errorf("count unread events: %w", err)
+		return 0, next, fmt.Errorf("count unread events: %w", err)
 	}
 	_ = js.DeleteConsumer(ctx, c.store.Names().Stream(stream.Name), counter.CachedInfo().Name) // else it expires
 	// The leader has shown that there is one, which a replica may not have yet.

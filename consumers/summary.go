@@ -23,7 +23,10 @@ type summary struct {
 	// Position is the last offset read. Each selected event up to it is either
 	// finished or a task.
 	Position uint64 `json:"position"`
-	// FormerPosition is the furthest that it got under any earlier selection.
+	// Fingerprint is that of the event at Position, or 0 if it is not known.
+	Fingerprint uint32 `json:"fingerprint,omitempty"`
+	// FormerPosition is the furthest that it got before it last started to read the
+	// stream again, as it does for a new selection.
 	FormerPosition uint64 `json:"former_position,omitempty"`
 	// Oldest is at or below the offset of every task, or 0 if there is none.
 	Oldest  uint64 `json:"oldest,omitempty"`
@@ -48,6 +51,9 @@ type summary struct {
 	Repeats uint64 `json:"repeats,omitempty"`
 	Died    uint64 `json:"died,omitempty"`
 }
+
+// furthest returns the highest offset that was ever read.
+func (s *summary) furthest() uint64 { return max(s.Position, s.FormerPosition) }
 
 // selection is the part of a [Config] that decides which events are handed over.
 type selection struct {
@@ -108,6 +114,8 @@ const (
 	verbRetry  verb = "retry"
 	verbDrop   verb = "drop"
 	verbReplay verb = "replay"
+	// verbLost does nothing. It keeps the number of an order that was lost.
+	verbLost verb = "lost"
 )
 
 // order is an operator's wish. It waits in the journal until a copy obeys it.
@@ -152,7 +160,7 @@ func decodeState(stored *journal.State) (state, error) {
 // pending returns the orders that no copy has obeyed yet.
 func (s *state) pending() []order { return s.orders[min(int(s.Obeyed), len(s.orders)):] }
 
-// offsets returns the keys of the table of dead letters or of drops, in order.
+// offsets returns the offsets of the tasks, the dead letters or the drops, in order.
 func (s *state) offsets(table journal.Table) []uint64 {
 	var offsets []uint64
 	for key := range s.tables.All(table) {
@@ -160,6 +168,20 @@ func (s *state) offsets(table journal.Table) []uint64 {
 	}
 	slices.Sort(offsets)
 	return offsets
+}
+
+// recount makes the summary agree with the rows of tasks and dead letters.
+func (s *state) recount() {
+	s.Tasks, s.Retrying, s.Oldest, s.Dead = 0, 0, 0, uint64(len(s.offsets(letterTable)))
+	for key, value := range s.tables.All(taskTable) {
+		t, _ := readTask(key, value)
+		if s.Tasks++; s.Oldest == 0 || t.offset < s.Oldest {
+			s.Oldest = t.offset
+		}
+		if t.past().failures > 0 {
+			s.Retrying++
+		}
+	}
 }
 
 func decodeOrders(stored []json.RawMessage) ([]order, error) {
@@ -177,7 +199,7 @@ func decodeOrders(stored []json.RawMessage) ([]order, error) {
 func decode[T summary | order](data json.RawMessage) (value T, err error) {
 	if data != nil {
 		if err := json.Unmarshal(data, &value); err != nil {
-			return value, fmt.Errorf("%w: %w", journal.ErrFormat, err)
+			return value, fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
 	}
 	return value, nil

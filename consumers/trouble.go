@@ -28,6 +28,14 @@ func (t *trouble) report(err error) {
 	}
 }
 
+// signal wakes whoever waits on a channel that has room for one.
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
 // sleep waits for d, or less if ctx ends.
 func sleep(ctx context.Context, d time.Duration) {
 	select {

@@ -25,10 +25,7 @@ func (s *shift) stir() {
 	}
 	if haste := s.engine.next.haste(); haste > s.kicked {
 		s.kicked = haste
-		select {
-		case s.kick <- struct{}{}:
-		default:
-		}
+		signal(s.kick)
 	}
 }
 
@@ -106,42 +103,6 @@ func (s *shift) attempt(l *lane) {
 		_ = result.Error() // an error that panics when it is read must do so here
 	}
 	err = result
-}
-
-// prepare returns what to hand over, and the lease that allows it. If there is
-// nothing, it has given up the lane.
-func (s *shift) prepare(l *lane) (context.Context, *Delivery) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ev, offset, lease := l.Head().event, l.Head().offset, s.lease
-	var err error
-	if ev == nil {
-		s.mu.Unlock()
-		ev, err = s.load(lease, offset)
-		s.mu.Lock()
-	}
-	now := time.Now()
-	switch _, gone := errors.AsType[*PermanentError](err); {
-	case gone:
-		s.logFailure(&event.Event{Offset: offset}, 1, err, s.engine.fail(l, err, now))
-	case err != nil:
-		s.engine.lanes.Return(l, now.Add(s.heartbeat()))
-	case !s.mayStart(now):
-		s.engine.lanes.Return(l, time.Time{})
-	default:
-		return s.lease, s.engine.begin(l, ev, now)
-	}
-	return nil, nil
-}
-
-func (s *shift) load(lease context.Context, offset uint64) (*event.Event, error) {
-	ctx, cancel := context.WithTimeout(lease, s.config.Lease+requestTimeout)
-	defer cancel()
-	ev, err := storedEvents{ctx, s.store}.at(offset)
-	if _, gone := errors.AsType[*PermanentError](err); err != nil && !gone && lease.Err() == nil {
-		s.trouble.report(err)
-	}
-	return ev, err
 }
 
 // checkpoint stores a handler's progress unless its attempt is over, which the

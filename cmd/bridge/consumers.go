@@ -46,7 +46,18 @@ func (c *consumersListCmd) Run(ctx context.Context, env *env) error {
 		if err != nil {
 			return err
 		}
-		return consumerListing.print(out, c.format, each(list))
+		if err := consumerListing.print(out, c.format, each(list)); err != nil || c.JSON {
+			return err
+		}
+		for _, s := range list {
+			if s.Problem != "" {
+				fmt.Fprintf(out, "\n%s is blocked: %s\n", s.Name, printable(s.Problem))
+			}
+			if s.Missed > 0 {
+				fmt.Fprintf(out, "\n%s may have missed %s that the store has lost; run `bridge store check`\n", s.Name, counted(s.Missed, "event"))
+			}
+		}
+		return nil
 	})
 }
 
@@ -129,7 +140,7 @@ func openConsumer(ctx context.Context, store *storage.Storage, name string) (*co
 // noteIfIdle says when an order has to wait before it has an effect.
 func noteIfIdle(ctx context.Context, consumer *consumers.Consumer, out io.Writer) error {
 	status, err := consumer.Status(ctx)
-	if err == nil && (status.Paused || !status.Running) {
+	if err == nil && (status.Activity() != "running") {
 		fmt.Fprintf(out, "%s is %s; this happens when it runs again\n", status.Name, status.Activity())
 	}
 	return err

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
 	"time"
@@ -16,6 +17,7 @@ import (
 type ConsumerRecord struct {
 	Name          string         `json:"name"`
 	Status        string         `json:"status"`
+	Problem       string         `json:"problem,omitempty"`
 	Sources       []string       `json:"sources"`
 	Types         event.Types    `json:"types,omitempty"`
 	Mode          consumers.Mode `json:"mode"`
@@ -28,6 +30,7 @@ type ConsumerRecord struct {
 	OldestWaiting time.Time      `json:"oldest_waiting,omitzero"`
 	Retrying      uint64         `json:"retrying"`
 	Dead          uint64         `json:"dead"`
+	Missed        uint64         `json:"missed"`
 	Handled       uint64         `json:"handled"`
 	Failed        uint64         `json:"failed"`
 	Stale         uint64         `json:"stale"`
@@ -37,9 +40,9 @@ type ConsumerRecord struct {
 // NewConsumerRecord returns the JSON form of s.
 func NewConsumerRecord(s consumers.Status) ConsumerRecord {
 	return ConsumerRecord{
-		Name: s.Name, Status: s.Activity(), Sources: s.Sources, Types: s.Types, Mode: s.Mode,
+		Name: s.Name, Status: s.Activity(), Problem: s.Problem, Sources: s.Sources, Types: s.Types, Mode: s.Mode,
 		Paused: s.Paused, Replaying: s.Replaying, Holder: s.Holder, Standbys: s.Standbys,
-		Position: s.Position, Lag: s.Lag, OldestWaiting: s.OldestWaiting, Retrying: s.Retrying, Dead: s.Dead,
+		Position: s.Position, Lag: s.Lag, OldestWaiting: s.OldestWaiting, Retrying: s.Retrying, Dead: s.Dead, Missed: s.Missed,
 		Handled: s.Handled, Failed: s.Failed, Stale: s.Stale, Repeats: s.Repeats,
 	}
 }
@@ -58,7 +61,8 @@ func NewDeadRecord(d consumers.DeadLetter) DeadRecord {
 	return DeadRecord{Consumer: d.Consumer, Error: d.Error, Attempts: d.Attempts, DiedAt: d.DiedAt.UTC(), EventRecord: NewEventRecord(d.Event)}
 }
 
-// DeadLetters yields the dead letters of several consumers, oldest event first.
+// DeadLetters yields the dead letters of several consumers, oldest event first. A
+// consumer whose state is damaged hides none of the others': its error comes last.
 func DeadLetters(ctx context.Context, of []*consumers.Consumer) iter.Seq2[consumers.DeadLetter, error] {
 	return func(yield func(consumers.DeadLetter, error) bool) {
 		type cursor struct {
@@ -68,12 +72,15 @@ func DeadLetters(ctx context.Context, of []*consumers.Consumer) iter.Seq2[consum
 			more   bool
 		}
 		cursors := make([]cursor, len(of))
+		var damaged error
 		for i := range cursors {
 			next, stop := iter.Pull2(of[i].DeadLetters(ctx, 0))
 			defer stop()
 			c := &cursors[i]
 			c.next = next
-			c.letter, c.err, c.more = next()
+			if c.letter, c.err, c.more = next(); errors.Is(c.err, consumers.ErrDamaged) {
+				damaged, c.more = errors.Join(damaged, fmt.Errorf("consumer %s: %w", of[i].Name(), c.err)), false
+			}
 		}
 		for {
 			var first *cursor
@@ -81,6 +88,9 @@ func DeadLetters(ctx context.Context, of []*consumers.Consumer) iter.Seq2[consum
 				if c := &cursors[i]; c.more && (first == nil || c.letter.Offset < first.letter.Offset) {
 					first = c
 				}
+			}
+			if first == nil && damaged != nil {
+				yield(consumers.DeadLetter{}, damaged)
 			}
 			if first == nil || !yield(first.letter, first.err) || first.err != nil {
 				return

@@ -27,6 +27,7 @@ import (
 
 const (
 	subjectPrefix = "bridge.consumer."
+	orderToken    = "order"
 	formatKey     = "bridge.format"
 	formatVersion = "1"
 )
@@ -34,8 +35,10 @@ const (
 var (
 	// ErrMissing means that there is no journal of that name.
 	ErrMissing = errors.New("no such journal")
-	// ErrFormat means that a journal is damaged or of another version.
+	// ErrFormat means that a journal is of another version.
 	ErrFormat = errors.New("unreadable consumer state")
+	// ErrDamaged means that a part of a journal is missing or cannot be read.
+	ErrDamaged = errors.New("the consumer's state is damaged")
 )
 
 // Journal is the stored state of one consumer.
@@ -66,7 +69,7 @@ func Open(ctx context.Context, js jetstream.JetStream, name string) (*Journal, e
 // at least the given number of replicas.
 func Create(ctx context.Context, js jetstream.JetStream, name string, replicas int) (*Journal, error) {
 	j, err := Open(ctx, js, name)
-	if err == nil && j.stream.CachedInfo().Config.Replicas >= replicas || err != nil && !errors.Is(err, ErrMissing) {
+	if err == nil && j.Replicas() >= replicas || err != nil && !errors.Is(err, ErrMissing) {
 		return j, err
 	}
 	if _, err := stream.EnsureStream(ctx, js, stream.JournalPrefix+name, replicas); err != nil {
@@ -99,6 +102,9 @@ func (j *Journal) Delete(ctx context.Context) error {
 // OpenedAt returns the time by the server's clock when the journal was opened.
 func (j *Journal) OpenedAt() time.Time { return j.stream.CachedInfo().TimeStamp }
 
+// Replicas returns the number of servers that hold the journal.
+func (j *Journal) Replicas() int { return j.stream.CachedInfo().Config.Replicas }
+
 func (j *Journal) streamName() string { return j.stream.CachedInfo().Config.Name }
 
 func (j *Journal) subject(last string) string {
@@ -106,7 +112,7 @@ func (j *Journal) subject(last string) string {
 }
 
 func (j *Journal) logSubject() string   { return j.subject("log") }
-func (j *Journal) orderSubject() string { return j.subject("order") }
+func (j *Journal) orderSubject() string { return j.subject(orderToken) }
 
 func (j *Journal) shardSubject(shard Shard) string {
 	return j.subject("shard." + strconv.Itoa(int(shard)))
@@ -131,19 +137,22 @@ type header struct {
 	Folded  bool            `json:"folded,omitempty"`
 	Epoch   uint64          `json:"epoch,omitempty"`
 	Summary json.RawMessage `json:"summary,omitempty"`
+	// Sizes has the bytes of rows in each shard, in an entry that raises Epoch.
+	Sizes []int `json:"sizes,omitempty"`
 }
 
 func split(msg *jetstream.RawStreamMsg) (header, Rows, error) {
 	var h header
 	line, rows, _ := bytes.Cut(msg.Data, []byte("\n"))
 	if err := json.Unmarshal(line, &h); err != nil {
-		return h, nil, fmt.Errorf("%w: message %d on %s: %w", ErrFormat, msg.Sequence, msg.Subject, err)
+		return h, nil, fmt.Errorf("%w: message %d on %s: %w", ErrDamaged, msg.Sequence, msg.Subject, err)
 	}
 	return h, rows, nil
 }
 
 // Head is the newest entry of the log. It is zero if there is none.
 type Head struct {
+	Entry   uint64
 	Summary json.RawMessage
 	// StoredAt is by the server's clock.
 	StoredAt time.Time
@@ -158,7 +167,7 @@ func (j *Journal) Head(ctx context.Context) (Head, error) {
 		return Head{}, err
 	}
 	h, _, err := split(msg)
-	return Head{Summary: h.Summary, StoredAt: msg.Time, sequence: msg.Sequence, epoch: h.Epoch}, err
+	return Head{Entry: h.Entry, Summary: h.Summary, StoredAt: msg.Time, sequence: msg.Sequence, epoch: h.Epoch}, err
 }
 
 // last returns the newest message of a subject, or nil.

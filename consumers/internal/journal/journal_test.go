@@ -183,7 +183,7 @@ func TestOtherFormatsAreRefused(t *testing.T) {
 	_, err := js.Publish(t.Context(), j.logSubject(), []byte(`{"entry":1}`+"\n\x00short"))
 	require.NoError(t, err)
 	_, _, err = j.Load(t.Context(), unused)
-	require.ErrorIs(t, err, ErrFormat)
+	require.ErrorIs(t, err, ErrDamaged)
 
 	config := j.stream.CachedInfo().Config
 	config.Metadata[formatKey] = "2"
@@ -217,7 +217,7 @@ func FuzzRows(f *testing.F) {
 		if tables.Apply(data) != nil {
 			return
 		}
-		require.NoError(t, Rows(data).each(func(table Table, key Key, value []byte) { copied = copied.Append(table, key, value) }))
+		require.NoError(t, Rows(data).Each(func(table Table, key Key, value []byte) { copied = copied.Append(table, key, value) }))
 		require.NoError(t, again.Apply(copied))
 		require.Equal(t, contents(&State{Tables: tables}), contents(&State{Tables: again}))
 	})

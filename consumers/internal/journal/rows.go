@@ -12,6 +12,7 @@ const (
 	MaxTables = 8
 
 	shardsPerTable = 32
+	maxShards      = MaxTables * shardsPerTable
 )
 
 // Table numbers one of a journal's maps.
@@ -37,14 +38,14 @@ func (r Rows) Append(table Table, key Key, value []byte) Rows {
 	return appendRow(append(r, byte(table)), key, value)
 }
 
-var errDamaged = errors.New("rows are cut short or damaged")
+var errCutShort = errors.New("rows are cut short or damaged")
 
-// each calls visit with the changes in order.
-func (r Rows) each(visit func(table Table, key Key, value []byte)) error {
+// Each calls visit with the changes in order, as far as they can be read.
+func (r Rows) Each(visit func(table Table, key Key, value []byte)) error {
 	for len(r) > 0 {
 		value, size := rowAt(r[1:])
 		if size == 0 || r[0] >= MaxTables {
-			return errDamaged
+			return errCutShort
 		}
 		visit(Table(r[0]), Key(r[1:]), value)
 		r = r[1+size:]

@@ -12,7 +12,7 @@ import (
 // are packed end to end in small buckets: a Go map would take three times the
 // memory, all of it for the collector to scan.
 type Tables struct {
-	shards [MaxTables * shardsPerTable]hashTable
+	shards [maxShards]hashTable
 }
 
 // Get returns the value of a row, or nil. It is good until the next change.
@@ -31,7 +31,7 @@ func (t *Tables) Put(table Table, key Key, value []byte) {
 }
 
 // Apply makes a run of changes.
-func (t *Tables) Apply(rows Rows) error { return rows.each(t.Put) }
+func (t *Tables) Apply(rows Rows) error { return rows.Each(t.Put) }
 
 // All yields the rows of a table in no particular order. The tables must not
 // change meanwhile.
@@ -50,6 +50,15 @@ func (t *Tables) Clear(table Table) {
 	for _, shard := range table.Shards() {
 		t.shards[shard] = hashTable{}
 	}
+}
+
+// rows returns the rows of a shard, encoded.
+func (t *Tables) rows(shard Shard) (rows Rows) {
+	t.shards[shard].each(func(key Key, value []byte) bool {
+		rows = rows.Append(shard.table(), key, value)
+		return true
+	})
+	return rows
 }
 
 // Shards returns all shards of a table.

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,9 +17,10 @@ const tidyPatience = 3 * time.Second
 
 // Tidy takes one short step, if one is due, to keep the log short and the
 // shards free of rows that were replaced. Call it after each commit. Its errors
-// are those of a commit.
+// are those of a commit, or [ErrDamaged] if a shard has lost rows. The writer can
+// still commit after that.
 func (w *Writer) Tidy(ctx context.Context) error {
-	if len(w.tail) >= w.limits.tailBytes || w.tailEntries >= w.limits.tailEntries {
+	if len(w.tail) >= w.limits.tailBytes || w.tailEntries >= w.limits.tailEntries || w.unsized {
 		return w.fold(ctx)
 	}
 	for shard := range w.shards {
@@ -35,12 +37,12 @@ func (w *Writer) Tidy(ctx context.Context) error {
 // fold appends the log's rows to their shards and empties the log.
 func (w *Writer) fold(ctx context.Context) error {
 	var byShard [len(w.shards)]Rows
-	err := w.tail.each(func(table Table, key Key, value []byte) {
+	err := w.tail.Each(func(table Table, key Key, value []byte) {
 		shard := table.Shard(key)
 		byShard[shard] = byShard[shard].Append(table, key, value)
 	})
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrFormat, err)
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	var records []record
 	for shard, rows := range byShard {
@@ -48,7 +50,7 @@ func (w *Writer) fold(ctx context.Context) error {
 			records = append(records, record{header{Shard: Shard(shard)}, rows})
 		}
 	}
-	mark := w.newEpoch()
+	mark := w.newEpoch(records)
 	mark.header.Folded = true
 	return w.replace(ctx, w.journal.logSubject(), append(records, mark))
 }
@@ -56,12 +58,16 @@ func (w *Writer) fold(ctx context.Context) error {
 // compact replaces the messages of a shard with its living rows.
 func (w *Writer) compact(ctx context.Context, shard Shard) error {
 	rows, err := w.living(ctx, shard)
+	if errors.Is(err, ErrDamaged) {
+		return err
+	}
 	if err != nil {
 		w.putOff(err)
 		w.shards[shard].added, w.shards[shard].additions = 0, 0
 		return nil
 	}
-	return w.replace(ctx, w.journal.shardSubject(shard), []record{{header{Shard: shard, Base: true}, rows}, w.newEpoch()})
+	base := []record{{header{Shard: shard, Base: true}, rows}}
+	return w.replace(ctx, w.journal.shardSubject(shard), append(base, w.newEpoch(base)))
 }
 
 func (w *Writer) living(ctx context.Context, shard Shard) (Rows, error) {
@@ -70,27 +76,32 @@ func (w *Writer) living(ctx context.Context, shard Shard) (Rows, error) {
 	j, r := w.journal, new(reader)
 	r.wanted[shard] = true
 	for msg, err := range stream.Scan(ctx, j.js, stream.Range{Stream: j.streamName(), Subjects: []string{j.shardSubject(shard)}}) {
-		if err == nil {
-			err = r.add(j, msg)
-		}
 		if err != nil {
 			return nil, err
 		}
+		r.add(msg)
 	}
-	if want := w.shards[shard].sequence; r.sequence != want {
-		return nil, fmt.Errorf("shard %d was read up to message %d and not %d", shard, r.sequence, want)
+	switch want := w.shards[shard]; {
+	case r.sequence > want.sequence:
+		return nil, fmt.Errorf("another writer has added to shard %d", shard)
+	case r.shards[shard].bytes != want.bytes:
+		return nil, shortShard(shard)
 	}
-	var rows Rows
-	r.state.Tables.shards[shard].each(func(key Key, value []byte) bool {
-		rows = rows.Append(shard.table(), key, value)
-		return true
-	})
-	return rows, nil
+	return r.state.Tables.rows(shard), nil
 }
 
-// newEpoch returns a log entry that warns readers of a purge.
-func (w *Writer) newEpoch() record {
-	return record{header: header{Entry: w.entry + 1, Epoch: w.epoch + 1, Summary: w.summary}}
+// newEpoch returns a log entry that warns readers of a purge, and tells them how
+// large each shard is once the given records have been written.
+func (w *Writer) newEpoch(records []record) record {
+	after := layout{shards: w.shards}
+	for _, r := range records {
+		after.sharded(r.header, r.rows)
+	}
+	sizes := make([]int, maxShards)
+	for shard, size := range after.shards {
+		sizes[shard] = size.bytes
+	}
+	return record{header: header{Entry: w.entry + 1, Epoch: w.epoch + 1, Summary: w.summary, Sizes: sizes}}
 }
 
 // replace writes records and then purges the older messages of a subject.

@@ -65,6 +65,9 @@ func (w *Writer) Commit(ctx context.Context, summary json.RawMessage, rows Rows)
 	return w.write(ctx, record{header{Entry: w.entry + 1, Epoch: w.epoch, Summary: summary}, rows})
 }
 
+// Entry returns the number of the last entry of the log.
+func (w *Writer) Entry() uint64 { return w.entry }
+
 // TakeOrders returns the orders that writes have come upon since the last call.
 // They include all that were stored before the last commit.
 func (w *Writer) TakeOrders() []json.RawMessage {

@@ -48,21 +48,24 @@ func (dialect Dialect) Schema() string {
 const (
 	columns = `consumer, event_key, resource_key, source, id, type, resource_type, resource_id,
 		sequence, stream_offset, received_at, body, body_bytes`
-	values = `$1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13`
+	// Between these comes the offset: $10, where the event is, or $15, where it first was.
+	valuesBefore, valuesAfter = `$1, $2, $3, $4, $5, $6, $7, $8, $9, `, `, $11, $12, $13`
 
 	// InsertEvent adds a row to bridge_events.
-	InsertEvent = `INSERT INTO bridge_events (` + columns + `, stale) VALUES (` + values + `, $14) ON CONFLICT DO NOTHING`
+	InsertEvent = `INSERT INTO bridge_events (` + columns + `, stale) VALUES (` + valuesBefore + `$10` + valuesAfter + `, $14)
+		ON CONFLICT DO NOTHING`
 
 	// UpsertResource sets a row of bridge_resources. Where sequences do not decide,
-	// the later arrival wins, so that a retried dead letter does not overwrite what
-	// came after it. The time decides when offsets start again in a new store.
-	UpsertResource = `INSERT INTO bridge_resources AS held (` + columns + `) VALUES (` + values + `)
+	// the later arrival wins, so that a retried dead letter or a recovered event does
+	// not overwrite what came after it. The time decides when offsets start again in
+	// a new store, but not for a recovered event, whose time may be that of a resend.
+	UpsertResource = `INSERT INTO bridge_resources AS held (` + columns + `) VALUES (` + valuesBefore + `$15` + valuesAfter + `)
 		ON CONFLICT (resource_key, consumer) DO UPDATE SET
 			event_key = excluded.event_key, id = excluded.id, type = excluded.type, sequence = excluded.sequence,
 			stream_offset = excluded.stream_offset, received_at = excluded.received_at,
 			body = excluded.body, body_bytes = excluded.body_bytes
-		WHERE excluded.sequence > held.sequence
-			OR excluded.stream_offset >= held.stream_offset OR excluded.received_at > held.received_at`
+		WHERE excluded.sequence > held.sequence OR excluded.stream_offset >= held.stream_offset
+			OR (excluded.received_at > held.received_at AND excluded.stream_offset = $10)`
 )
 
 // Write returns the SQL that stores an event which the inbox admitted. The
@@ -84,7 +87,7 @@ func (dialect Dialect) Write(d *consumers.Delivery) (sql string, args []any) {
 	if d.Stale || d.ResourceID == "" {
 		return InsertEvent, args
 	}
-	return dialect.Both, args
+	return dialect.Both, append(args, int64(d.OriginalOffset()))
 }
 
 // text percent-encodes a value that a text column would refuse or cut short.
