@@ -66,21 +66,21 @@ func withoutDeletion(config, definition jetstream.StreamConfig) jetstream.Stream
 }
 
 // ProtectState removes the limits that delete messages from all streams of the
-// bridge's own state, also those of consumers that run in other programs.
+// bridge's own state, also those of consumers that run in other programs. It
+// passes over those that it cannot list or read now.
 func ProtectState(ctx context.Context, js jetstream.JetStream) error {
 	var streams []string
-	lister := js.StreamNames(ctx)
-	for name := range lister.Name() {
+	for name := range js.StreamNames(ctx).Name() {
 		if plain := NamesOf(js).PlainStream(name); holdsState(plain) {
 			streams = append(streams, plain)
 		}
 	}
-	problems := []error{lister.Err()}
+	var problems []error
 	for _, plain := range streams {
 		definition, _ := NamesOf(js).Definition(plain)
 		existing, err := js.Stream(ctx, definition.Name)
 		if err != nil {
-			continue // its consumer reports that
+			continue
 		}
 		current := existing.CachedInfo().Config
 		if config := withoutDeletion(current, definition); !reflect.DeepEqual(config, current) {

@@ -123,7 +123,7 @@ func TestAFullJournalRefusesAndSaysWhy(t *testing.T) {
 	require.NoError(t, err)
 	_, err = js.Publish(t.Context(), "bridge.consumer.a.log", make([]byte, 600<<10))
 	require.ErrorIs(t, err, stream.ErrRefused)
-	require.ErrorContains(t, err, "max_bytes")
+	require.ErrorContains(t, err, "bridge.consumer.a.log is full; raise its max_bytes")
 	require.EqualValues(t, 1, infoOf(t, js, stream.JournalPrefix+"a").State.FirstSeq)
 }
 

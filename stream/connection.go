@@ -115,3 +115,57 @@ func (s streamHandle) DeleteMsg(ctx context.Context, sequence uint64) error {
 func (s streamHandle) DeleteConsumer(ctx context.Context, name string) error {
 	return s.denials.Explain(ctx, "CONSUMER.DELETE."+s.name+"."+name, func(ctx context.Context) error { return s.Stream.DeleteConsumer(ctx, name) })
 }
+
+func (s streamHandle) Consumer(ctx context.Context, name string) (jetstream.Consumer, error) {
+	return explained(ctx, s.denials, "CONSUMER.INFO."+s.name+"."+name, func(ctx context.Context) (jetstream.Consumer, error) {
+		return s.Stream.Consumer(ctx, name)
+	})
+}
+
+func (s streamHandle) ConsumerNames(ctx context.Context) jetstream.ConsumerNameLister {
+	return listAll(ctx, s.denials, "CONSUMER.NAMES."+s.name, func(ctx context.Context) (<-chan string, func() error) {
+		lister := s.Stream.ConsumerNames(ctx)
+		return lister.Name(), lister.Err
+	})
+}
+
+func (c connection) StreamNames(ctx context.Context, opts ...jetstream.StreamListOpt) jetstream.StreamNameLister {
+	return listAll(ctx, c.denials, "STREAM.NAMES", func(ctx context.Context) (<-chan string, func() error) {
+		lister := c.JetStream.StreamNames(ctx, opts...)
+		return lister.Name(), lister.Err
+	})
+}
+
+func (c connection) ListStreams(ctx context.Context, opts ...jetstream.StreamListOpt) jetstream.StreamInfoLister {
+	return listAll(ctx, c.denials, "STREAM.LIST", func(ctx context.Context) (<-chan *jetstream.StreamInfo, func() error) {
+		lister := c.JetStream.ListStreams(ctx, opts...)
+		return lister.Info(), lister.Err
+	})
+}
+
+// listing is a list of names or infos that has been read to its end.
+type listing[T any] struct {
+	items chan T
+	err   error
+}
+
+func (l listing[T]) Name() <-chan T { return l.items }
+func (l listing[T]) Info() <-chan T { return l.items }
+func (l listing[T]) Err() error     { return l.err }
+
+func listAll[T any](ctx context.Context, d *denials, tokens string, start func(context.Context) (<-chan T, func() error)) listing[T] {
+	var all []T
+	err := d.Explain(ctx, tokens, func(ctx context.Context) error {
+		items, listErr := start(ctx)
+		for item := range items {
+			all = append(all, item)
+		}
+		return listErr()
+	})
+	l := listing[T]{make(chan T, len(all)), err}
+	for _, item := range all {
+		l.items <- item
+	}
+	close(l.items)
+	return l
+}

@@ -89,7 +89,7 @@ func neededPermissions(js jetstream.JetStream, plan Plan, clustered bool) []perm
 	l.call(Warning, forUpkeep, IndexName, "INFO", "STREAM.NAMES", "STREAM.INFO.@", "STREAM.CREATE.@", "STREAM.PURGE.@")
 	l.call(Warning, forUpkeep, KeptName, "STREAM.INFO.@", "STREAM.CREATE.@", "STREAM.MSG.GET.@", "STREAM.PURGE.@")
 	l.publish(Warning, forUpkeep, l.names.Subject("bridge.index."+probeName), l.names.Subject("bridge.kept."+probeName))
-	l.call(Warning, forCommands, Name, "STREAM.LIST", "CONSUMER.LIST.@")
+	l.call(Warning, forCommands, Name, "STREAM.LIST", "CONSUMER.NAMES.@")
 	l.converse(Warning, forCommands, "bridge.backup", "bridge.restore")
 	l.publish(Warning, forCommands, "$JS.SNAPSHOT.RESTORE."+l.names.Stream(Name)+"."+probeName)
 	if clustered {

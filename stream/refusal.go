@@ -63,14 +63,14 @@ func statedLimit(err error) string {
 }
 
 // nameLimit marks the error of a request that a limit has stopped.
-func nameLimit(err error) error {
+func nameLimit(err error, subject string) error {
 	if err == nil || errors.Is(err, ErrRefused) {
 		return err
 	}
 	answer := apiError(err)
 	advice, isLimit := limitAdvice[answer.ErrorCode]
 	if answer.ErrorCode == codeStoreFailed && strings.HasPrefix(answer.Description, "maximum ") {
-		advice, isLimit = "the stream is full; raise its max_bytes or max_msgs, with stream.max_bytes for events and `nats stream edit` for any other", true
+		advice, isLimit = "the stream that takes "+subject+" is full; raise its max_bytes, with stream.max_bytes for events and `nats stream edit` for any other", true
 	}
 	if !isLimit {
 		return err
@@ -169,7 +169,7 @@ func (d *denials) Explain(ctx context.Context, tokens string, request func(conte
 	if cause := context.Cause(ctx); err != nil && errors.Is(cause, ErrRefused) {
 		return cause
 	}
-	return nameLimit(err)
+	return nameLimit(err, tokens)
 }
 
 // OnDenied has report called for each permission violation on a connection from
