@@ -53,10 +53,7 @@ func (s *Store) Audit(ctx context.Context) error {
 // quarantine from one offset to another, and records those that it should have
 // read too.
 func (s *Store) AuditRange(ctx context.Context, part ledger.Part, from, to uint64, read offsets.Set) error {
-	t := s.events
-	if part == ledger.Quarantine {
-		t = s.quarantine
-	}
+	t := s.part(part)
 	return t.auditing.with(ctx, func() error {
 		// A filler is left out of a scan, and unexplained until it is swept.
 		if err := t.sweep(ctx); err != nil {
@@ -130,7 +127,7 @@ func (t *tracked) listed(ctx context.Context) (held offsets.Set, last uint64, er
 	}
 	info := source.CachedInfo()
 	if info.State.NumDeleted > maxListedGaps {
-		held, err = holdings(ctx, t.js, Range{Stream: t.name, To: info.State.LastSeq})
+		held, err = Holdings(ctx, t.js, Range{Stream: t.name, To: info.State.LastSeq})
 		return held, info.State.LastSeq, err
 	}
 	if info, err = source.Info(ctx, jetstream.WithDeletedDetails(true)); err != nil {

@@ -1,6 +1,9 @@
 package stream
 
 import (
+	"context"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -114,4 +117,20 @@ func after(prefix, subject string) string {
 		_, subject, _ = strings.Cut(subject, ".")
 	}
 	return strings.TrimPrefix(subject, prefix)
+}
+
+// Streams returns the streams of the installation that a connection belongs to,
+// by their names without a namespace.
+func Streams(ctx context.Context, js jetstream.JetStream) (plain []string, err error) {
+	list := js.StreamNames(ctx)
+	for name := range list.Name() {
+		if name = NamesOf(js).PlainStream(name); name != "" {
+			plain = append(plain, name)
+		}
+	}
+	if err := list.Err(); err != nil {
+		return nil, fmt.Errorf("list streams: %w", err)
+	}
+	slices.Sort(plain)
+	return plain, nil
 }

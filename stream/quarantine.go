@@ -47,6 +47,12 @@ func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
 		// The refusal may come while the twin is still being replicated, so only
 		// reading it proves that it is stored.
 		twin, getErr := s.quarantine.source().GetLastMsgForSubject(ctx, msg.Subject)
+		if errors.Is(getErr, jetstream.ErrMsgNotFound) && isWrongSequence(err) && !s.quarantine.replicated() {
+			// The twin is there but cannot be read.
+			if ack, err = s.js.PublishMsg(ctx, s.Names().encodeQuarantined(q)); err == nil {
+				return []commit.Ack{{Sequence: ack.Sequence}}, nil
+			}
+		}
 		if getErr != nil {
 			return nil, err
 		}
@@ -56,6 +62,11 @@ func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
 		return fmt.Errorf("quarantine request: %w", err)
 	}
 	return nil
+}
+
+func isWrongSequence(err error) bool {
+	refusal, refused := errors.AsType[*jetstream.APIError](err)
+	return refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence
 }
 
 // Quarantined returns the quarantined request at an offset, or [ErrNotFound].

@@ -81,12 +81,8 @@ func CountReplicas(ctx context.Context, js jetstream.JetStream, source jetstream
 	return counts, nil
 }
 
-// Holdings reads a stream on one server, and returns the sequences that are there.
-func Holdings(ctx context.Context, js jetstream.JetStream, stream, server string) (offsets.Set, error) {
-	return holdings(ctx, js, Range{Stream: stream, Replica: server})
-}
-
-func holdings(ctx context.Context, js jetstream.JetStream, span Range) (held offsets.Set, err error) {
+// Holdings reads a range, and returns the sequences that are there.
+func Holdings(ctx context.Context, js jetstream.JetStream, span Range) (held offsets.Set, err error) {
 	span.HeadersOnly = true // the server still reads each message whole, and checks it
 	for msg, err := range Scan(ctx, js, span) {
 		if err != nil {

@@ -63,6 +63,18 @@ func open(ctx context.Context, js jetstream.JetStream, stagedInMemory bool) (*St
 
 func (s *Store) tracked() []*tracked { return []*tracked{s.events, s.quarantine} }
 
+func (s *Store) part(part ledger.Part) *tracked {
+	if part == ledger.Quarantine {
+		return s.quarantine
+	}
+	return s.events
+}
+
+// PartInfo is [Store.Info] for the events or the quarantine.
+func (s *Store) PartInfo(ctx context.Context, part ledger.Part) (*jetstream.StreamInfo, error) {
+	return s.part(part).info(ctx)
+}
+
 func openStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
 	s, err := js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -34,6 +35,10 @@ func (c *backupCmd) Run(ctx context.Context, env *env) error {
 	if err != nil {
 		return err
 	}
+	defer store.Close()
+	if _, err := env.scrub(ctx, config); err != nil {
+		return err
+	}
 	progress, finish := env.progressBar("backing up")
 	summary, err := backup.Save(ctx, store.Store, c.File, backup.Options{Key: key, Overwrite: c.Force, Progress: progress})
 	store.Close()
@@ -47,6 +52,9 @@ func (c *backupCmd) Run(ctx context.Context, env *env) error {
 		note = ", encrypted"
 	}
 	fmt.Fprintf(env.out, "wrote %s to %s%s\n", contents(summary), printable(c.File), note)
+	if len(summary.Gaps) > 0 {
+		return fmt.Errorf("the store is damaged, and the backup lacks what it has lost:\n%s\nkeep your older backups, and run `bridge store check`", strings.Join(summary.Gaps, "\n"))
+	}
 	return nil
 }
 

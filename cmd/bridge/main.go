@@ -38,6 +38,7 @@ type commands struct {
 	Backup  backupCmd  `cmd:"" group:"Store" help:"Copy everything that is stored into one file."`
 	Restore restoreCmd `cmd:"" group:"Store" help:"Put a backup into an empty store."`
 	Prune   pruneCmd   `cmd:"" group:"Store" help:"Remove old events that every consumer has finished."`
+	Store   storeCmd   `cmd:"" group:"Store" help:"Check the store for damage, or repair it."`
 
 	Schema     schemaCmd     `cmd:"" group:"Other" help:"Print the config's JSON Schema, for editors."`
 	Completion completionCmd `cmd:"" group:"Other" help:"Print the completion script for a shell."`

@@ -7,7 +7,6 @@ import (
 
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/internal/backup"
-	"github.com/bridge/bridge/internal/seal"
 	"github.com/bridge/bridge/internal/storage"
 )
 
@@ -22,11 +21,7 @@ func (c *restoreCmd) Run(ctx context.Context, env *env) error {
 	if err != nil {
 		return err
 	}
-	keys, err := c.keys(config)
-	if err != nil {
-		return err
-	}
-	file, err := backup.Open(ctx, c.File, keys)
+	file, err := openBackup(ctx, config, c.File, c.KeyFile)
 	if err != nil {
 		return err
 	}
@@ -45,12 +40,4 @@ func (c *restoreCmd) Run(ctx context.Context, env *env) error {
 	}
 	fmt.Fprintf(env.out, "restored %s, as of %s\n", contents(file.Summary), timestamp(file.Taken))
 	return nil
-}
-
-func (c *restoreCmd) keys(config *conf.Config) ([]string, error) {
-	if c.KeyFile == "" {
-		return config.EncryptionKeys()
-	}
-	key, err := seal.ReadKey(c.KeyFile)
-	return []string{key}, err
 }

@@ -1,11 +1,13 @@
 package backup
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math"
 	"os"
 	"slices"
@@ -13,6 +15,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server/archive"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/stream"
@@ -63,6 +67,47 @@ func (f *File) Close() { _ = f.file.Close() }
 
 func (f *File) reread() (*reader, error) {
 	return newReader(io.NewSectionReader(f.file, 0, math.MaxInt64), f.keys)
+}
+
+// Messages yields what the file holds of one stream, with names and subjects as
+// they are without a namespace. It returns nil if the file has no such stream.
+func (f *File) Messages(name string) iter.Seq2[*jetstream.RawStreamMsg, error] {
+	index := slices.IndexFunc(f.parts, func(p part) bool { return p.Config.Name == name })
+	if index < 0 {
+		return nil
+	}
+	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
+		if err := f.readSection(index, yield); err != nil && !errors.Is(err, errEnough) {
+			yield(nil, fmt.Errorf("the backup %w", err))
+		}
+	}
+}
+
+var errEnough = errors.New("no more messages are wanted")
+
+func (f *File) readSection(index int, yield func(*jetstream.RawStreamMsg, error) bool) error {
+	r, err := f.reread()
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	for range index {
+		if err := r.messages(func(archive.Header, []byte, []byte) error { return nil }); err != nil {
+			return err
+		}
+	}
+	return r.messages(func(entry archive.Header, header, payload []byte) (err error) {
+		msg := &jetstream.RawStreamMsg{Subject: entry.Name, Sequence: entry.Sequence, Time: time.Unix(0, entry.Timestamp), Data: bytes.Clone(payload)}
+		if len(header) > 0 {
+			if msg.Header, err = nats.DecodeHeadersMsg(header); err != nil {
+				return damaged(err)
+			}
+		}
+		if !yield(msg, nil) {
+			return errEnough
+		}
+		return nil
+	})
 }
 
 func (f *File) check(ctx context.Context, in io.Reader) error {
@@ -121,7 +166,7 @@ func readPart(ctx context.Context, r *reader) (p part, err error) {
 	return p, err
 }
 
-// isState reports whether a stream belongs to the consumers.
+// isState reports whether a stream is the ledger or belongs to the consumers.
 func isState(name string) bool {
 	return name == stream.LedgerName || name == consumers.KeptStream || strings.HasPrefix(name, consumers.StreamPrefix)
 }

@@ -58,6 +58,25 @@ type section struct {
 	Durables []retention.Durable `json:"durables,omitempty"`
 }
 
+// renamed returns the section with other names for its stream and subjects. A
+// file has them without a namespace, so that it can go into any.
+func (s section) renamed(name, subject func(string) string) section {
+	all := func(subjects []string) (renamed []string) {
+		for _, old := range subjects {
+			renamed = append(renamed, subject(old))
+		}
+		return renamed
+	}
+	s.Config.Name, s.Config.Subjects, s.Durables = name(s.Config.Name), all(s.Config.Subjects), slices.Clone(s.Durables)
+	for i := range s.Durables {
+		config := &s.Durables[i].Config
+		if config.FilterSubjects = all(config.FilterSubjects); config.FilterSubject != "" {
+			config.FilterSubject = subject(config.FilterSubject)
+		}
+	}
+	return s
+}
+
 // writer writes a file.
 type writer struct {
 	entries *archive.Writer

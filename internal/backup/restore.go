@@ -111,7 +111,13 @@ func (r *restorer) prepare(ctx context.Context) error {
 
 // fitParts gives the parts the target's settings, and keeps its durables.
 func (r *restorer) fitParts(waiting []retention.Durable) error {
+	names := r.names()
 	r.parts = slices.Clone(r.file.parts)
+	for i := range r.parts {
+		p := &r.parts[i]
+		p.section = p.renamed(names.Stream, names.Subject)
+		p.bytes += p.count * uint64(len(names.Subject("")))
+	}
 	quarantine, events := &r.parts[len(r.parts)-2], &r.parts[len(r.parts)-1]
 	if r.Settings.DedupWindow == 0 {
 		r.events.Duplicates = max(r.events.Duplicates, events.Config.Duplicates)
@@ -121,7 +127,7 @@ func (r *restorer) fitParts(waiting []retention.Durable) error {
 			return fmt.Errorf("the backup's stream %s has format %q, which this program does not read; upgrade it", p.Config.Name, format)
 		}
 	}
-	quarantine.Config, events.Config = closed(r.quarantine), closed(r.events)
+	quarantine.Config, events.Config = r.closed(r.quarantine), r.closed(r.events)
 	for _, d := range waiting {
 		if !slices.ContainsFunc(events.Durables, func(saved retention.Durable) bool { return saved.Config.Durable == d.Config.Durable }) {
 			events.Durables = append(slices.Clip(events.Durables), d)
@@ -146,7 +152,7 @@ func (r *restorer) fitParts(waiting []retention.Durable) error {
 
 // close shuts out the bridges that are serving, and checks that none was faster.
 func (r *restorer) close(ctx context.Context) error {
-	if err := r.configure(ctx, closed(r.events), closed(r.quarantine)); err != nil {
+	if err := r.configure(ctx, r.closed(r.events), r.closed(r.quarantine)); err != nil {
 		return err
 	}
 	_, _, err := r.emptyConfigs(ctx)
@@ -201,7 +207,7 @@ func (r *restorer) replaceStreams(ctx context.Context) error {
 	defer in.close()
 	for _, p := range r.parts {
 		var shift uint64
-		if last, exists := states[p.Config.Name]; exists && strings.HasPrefix(p.Config.Name, consumers.StreamPrefix) {
+		if last, exists := states[p.Config.Name]; exists && strings.HasPrefix(r.names().PlainStream(p.Config.Name), stream.JournalPrefix) {
 			// A writer goes on only at the sequence where it left off, so the new
 			// state starts far beyond it.
 			shift = last + 1<<20
@@ -222,10 +228,10 @@ func (r *restorer) replace(ctx context.Context, p part, shift uint64, in *reader
 	behind := trail{js: r.JetStream, stream: p.Config.Name}
 	err := upload(ctx, r.JetStream, p, func(to *archive.Writer) error {
 		return in.messages(func(entry archive.Header, header, payload []byte) error {
-			if done++; p.Config.Name == stream.Name {
+			if done++; p.Config.Name == r.events.Name {
 				r.Progress.report(done, p.count)
 			}
-			entry.Sequence += shift
+			entry.Name, entry.Sequence = r.names().Subject(entry.Name), entry.Sequence+shift
 			behind.follow(ctx, entry.Sequence, len(header)+len(payload))
 			return writeEntry(to, entry, header, payload)
 		})

@@ -52,8 +52,10 @@ func Restoring(ctx context.Context, js jetstream.JetStream) (bool, error) {
 	return false, nil
 }
 
-func closed(config jetstream.StreamConfig) jetstream.StreamConfig {
-	config.Subjects = []string{"bridge.closed." + config.Name}
+func (t Target) names() stream.Names { return stream.NamesOf(t.JetStream) }
+
+func (t Target) closed(config jetstream.StreamConfig) jetstream.StreamConfig {
+	config.Subjects = []string{t.names().Subject("bridge.closed." + config.Name)}
 	config.Metadata = maps.Clone(config.Metadata)
 	config.Metadata[formatKey] = closedFormat
 	return config
@@ -81,7 +83,7 @@ func (t Target) sync() error {
 func (t Target) emptyConfigs(ctx context.Context) (quarantine, events jetstream.StreamConfig, err error) {
 	var infos []*jetstream.StreamInfo
 	for _, name := range []string{stream.QuarantineName, stream.Name} {
-		s, err := t.JetStream.Stream(ctx, name)
+		s, err := t.JetStream.Stream(ctx, t.names().Stream(name))
 		if err != nil {
 			return quarantine, events, fmt.Errorf("open stream %s: %w", name, err)
 		}
@@ -93,12 +95,12 @@ func (t Target) emptyConfigs(ctx context.Context) (quarantine, events jetstream.
 	return infos[0].Config, infos[1].Config, nil
 }
 
-// states returns the last sequence of each of the consumers' streams, by name.
+// states returns the last sequence of the ledger and the consumers' streams, by name.
 func (t Target) states(ctx context.Context) (map[string]uint64, error) {
 	states := map[string]uint64{}
 	list := t.JetStream.ListStreams(ctx)
 	for info := range list.Info() {
-		if isState(info.Config.Name) {
+		if isState(t.names().PlainStream(info.Config.Name)) {
 			states[info.Config.Name] = info.State.LastSeq
 		}
 	}
@@ -121,10 +123,10 @@ func (t Target) clear(ctx context.Context) error {
 		err = errors.Join(err, t.remove(ctx, name))
 	}
 	if err == nil {
-		err = t.remove(ctx, stream.Name)
+		err = t.remove(ctx, t.names().Stream(stream.Name))
 	}
 	if err == nil {
-		err = t.remove(ctx, stream.QuarantineName)
+		err = t.remove(ctx, t.names().Stream(stream.QuarantineName))
 	}
 	return err
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server/archive"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/stream"
 )
 
 // Publishing would give each message a new time and close the gaps between
@@ -44,11 +46,7 @@ func upload(ctx context.Context, js jetstream.JetStream, p part, write func(*arc
 	if err != nil {
 		return err
 	}
-	prefix := jetstream.DefaultAPIPrefix
-	if domain := js.Options().Domain; domain != "" {
-		prefix = "$JS." + domain + ".API."
-	}
-	subject, err := ask(ctx, js.Conn(), prefix+"STREAM.RESTORE."+p.Config.Name, request, chunkTime)
+	subject, err := ask(ctx, js.Conn(), stream.APIPrefix(js)+"STREAM.RESTORE."+p.Config.Name, request, chunkTime)
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,10 @@ type request struct {
 type glance struct {
 	Consumers         []consumers.Status
 	Dead, Quarantined uint64
-	Trouble           error
+	// Losses says in a sentence each what the store has lost, and Short names the
+	// servers that have a short replica.
+	Losses, Short []string
+	Trouble       error
 }
 
 func (c *Console) glance(ctx context.Context) (g glance) {
@@ -59,6 +62,11 @@ func (c *Console) glance(ctx context.Context) (g glance) {
 		return glance{Trouble: err}
 	}
 	g.Quarantined = quarantine.Msgs
+	state, err := c.opts.Store.Ledger().Read(ctx)
+	if err != nil {
+		state = c.opts.Store.Ledger().Last()
+	}
+	g.Losses, g.Short = state.Losses(), state.ShortServers()
 	g.Consumers, g.Trouble = consumers.List(ctx, c.opts.Store)
 	for _, status := range g.Consumers {
 		g.Dead += status.Dead

@@ -2,7 +2,9 @@ package ledger
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/bridge/bridge/internal/offsets"
 )
@@ -15,6 +17,21 @@ const (
 	Events     Part = "events"
 	Quarantine Part = "quarantine"
 )
+
+// Parts lists them.
+var Parts = []Part{Events, Quarantine}
+
+// Counted returns "1 event" or "2 quarantined requests".
+func (p Part) Counted(n uint64) string {
+	noun := "event"
+	if p == Quarantine {
+		noun = "quarantined request"
+	}
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
 
 // Account is what became of the offsets of one stream. Every field only grows,
 // so entries from several processes combine in any order.
@@ -108,12 +125,31 @@ func (s *State) Missed(consumer string) offsets.Set {
 	return s.Events.Lost().Without(s.Finished[consumer])
 }
 
+// Losses says in a sentence each what the events and the quarantine have lost.
+func (s *State) Losses() (sentences []string) {
+	for _, part := range Parts {
+		if lost := s.Account(part).Lost(); len(lost) > 0 {
+			sentences = append(sentences, fmt.Sprintf("%s lost, at %s", part.Counted(lost.Count()), lost.Describe()))
+		}
+	}
+	return sentences
+}
+
 // ShortReplicas returns the number of copies of streams that lack messages.
 func (s *State) ShortReplicas() (count int) {
 	for _, shortfall := range s.Short {
 		count += len(shortfall)
 	}
 	return count
+}
+
+// ShortServers returns the names of the servers that have a short replica.
+func (s *State) ShortServers() (servers []string) {
+	for _, shortfall := range s.Short {
+		servers = slices.AppendSeq(servers, maps.Keys(shortfall))
+	}
+	slices.Sort(servers)
+	return slices.Compact(servers)
 }
 
 // kind is the first token of an entry's subject after the prefix.

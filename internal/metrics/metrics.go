@@ -53,7 +53,7 @@ func New(bridge Bridge) *Metrics {
 	registry.MustRegister(
 		m.requests.count, m.requests.duration, m.reloadOK, m.restartNeeded,
 		// The registry runs these side by side, so their waits do not add up.
-		reader(bridge.readReady), reader(bridge.readStore), reader(bridge.readConsumers),
+		reader(bridge.readReady), reader(bridge.readStore), reader(bridge.readLedger), reader(bridge.readConsumers),
 		reader(bridge.readKeys), reader(bridge.readCertificates),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), collectors.NewBuildInfoCollector(),
 	)

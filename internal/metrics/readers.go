@@ -37,6 +37,14 @@ func (b Bridge) readStore(ctx context.Context, out samples) {
 	}
 }
 
+func (b Bridge) readLedger(ctx context.Context, out samples) {
+	if state, err := b.Store.Ledger().Read(ctx); out.read("ledger", err) {
+		out.gauge("bridge_store_lost_events", float64(state.Events.Lost().Count()), "Events that are missing, and not pruned, recovered or accepted.")
+		out.gauge("bridge_quarantine_lost_requests", float64(state.Quarantine.Lost().Count()), "Quarantined requests that are missing, and not dropped, recovered or accepted.")
+		out.gauge("bridge_store_short_replicas", float64(state.ShortReplicas()), "Replicas of streams that lack messages which others have.")
+	}
+}
+
 // readConsumers asks the store, so it covers consumers in other programs too.
 func (b Bridge) readConsumers(ctx context.Context, out samples) {
 	list, err := consumers.List(ctx, b.Store.Store)
@@ -51,6 +59,8 @@ func (b Bridge) readConsumers(ctx context.Context, out samples) {
 		out := out.of("consumer", c.Name)
 		out.gauge("bridge_consumer_running", flag(c.Running), "1 if a copy of the consumer is up, paused or not.")
 		out.gauge("bridge_consumer_paused", flag(c.Paused), "1 if an operator has paused the consumer.")
+		out.gauge("bridge_consumer_blocked", flag(c.Problem != ""), "1 if the consumer cannot run, as its state is damaged or NATS refuses it.")
+		out.gauge("bridge_consumer_missed_events", float64(c.Missed), "Lost events that the consumer had not finished.")
 		out.gauge("bridge_consumer_lag_events", float64(c.Lag), "Events that the consumer has not finished.")
 		out.gauge("bridge_consumer_oldest_waiting_seconds", waited.Seconds(), "Time since the oldest unfinished event was received, or 0.")
 		out.gauge("bridge_consumer_retrying_events", float64(c.Retrying), "Events that have failed and will be tried again.")

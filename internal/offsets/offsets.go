@@ -85,9 +85,12 @@ func (s Set) Last() uint64 {
 }
 
 // Has reports whether an offset is in the set.
-func (s Set) Has(offset uint64) bool {
-	i, _ := slices.BinarySearchFunc(s, offset, func(r Run, offset uint64) int { return cmp.Compare(r.To, offset) })
-	return i < len(s) && s[i].From <= offset
+func (s Set) Has(offset uint64) bool { return s.Overlaps(Run{offset, offset}) }
+
+// Overlaps reports whether any offset of a run is in the set.
+func (s Set) Overlaps(run Run) bool {
+	i, _ := slices.BinarySearchFunc(s, run.From, func(r Run, offset uint64) int { return cmp.Compare(r.To, offset) })
+	return i < len(s) && s[i].From <= run.To
 }
 
 // All yields the offsets in rising order.
@@ -101,6 +104,15 @@ func (s Set) All() iter.Seq[uint64] {
 			}
 		}
 	}
+}
+
+// Head returns the lowest n offsets.
+func (s Set) Head(n uint64) (head Set) {
+	for ; n > 0 && len(s) > 0; s = s[1:] {
+		count := min(n, s[0].Count())
+		head, n = append(head, Run{s[0].From, s[0].From + count - 1}), n-count
+	}
+	return head
 }
 
 // Union returns the offsets that are in either set.
@@ -151,6 +163,14 @@ func (s Set) String() string {
 		runs = append(runs, fmt.Sprintf("and more up to %d", s.Last()))
 	}
 	return strings.Join(runs, ", ")
+}
+
+// Describe returns "offset 5" or "offsets 5 to 9, 12".
+func (s Set) Describe() string {
+	if s.Count() == 1 {
+		return "offset " + s.String()
+	}
+	return "offsets " + s.String()
 }
 
 // MarshalJSON writes the runs as [[from, to], …].

@@ -66,6 +66,18 @@ groups:
 
   - name: bridge-store
     rules:
+      - alert: BridgeEventsLost
+        expr: max without (instance) (bridge_store_lost_events + bridge_quarantine_lost_requests) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The store has lost webhooks that it had acknowledged
+
+      - alert: BridgeReplicaShort
+        expr: max without (instance) (bridge_store_short_replicas) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A NATS server lacks messages that the others have
+
       - alert: BridgeStoreFilling
         expr: bridge_store_bytes / bridge_store_limit_bytes > 0.8
         for: 5m
@@ -98,6 +110,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Nothing runs the consumer {{ $labels.consumer }}
+
+      - alert: BridgeConsumerBlocked
+        expr: max without (instance) (bridge_consumer_blocked) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The consumer {{ $labels.consumer }} cannot run
 
       - alert: BridgeConsumerBehind
         expr: max without (instance) (bridge_consumer_oldest_waiting_seconds) > 15 * 60

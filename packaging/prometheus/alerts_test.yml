@@ -221,3 +221,34 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, consumer: a}
             exp_annotations: {summary: The consumer a has given up on events}
+
+  - name: damage that two bridges report is one alert, until it is repaired
+    interval: 1m
+    input_series:
+      - {series: 'bridge_store_lost_events{instance="a"}', values: 0 409 0 0}
+      - {series: 'bridge_store_lost_events{instance="b"}', values: 0 409 0 0}
+      - {series: 'bridge_quarantine_lost_requests{instance="a"}', values: 0 0 0 1}
+      - {series: 'bridge_quarantine_lost_requests{instance="b"}', values: 0 0 0 1}
+      - {series: 'bridge_store_short_replicas{instance="a"}', values: 0 1 0}
+      - {series: 'bridge_consumer_blocked{instance="a", consumer="ledger"}', values: 0 1 0}
+    alert_rule_test:
+      - {alertname: BridgeEventsLost, eval_time: 0m}
+      - alertname: BridgeEventsLost
+        eval_time: 1m
+        exp_alerts: &lost
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: The store has lost webhooks that it had acknowledged}
+      - {alertname: BridgeEventsLost, eval_time: 2m}
+      - {alertname: BridgeEventsLost, eval_time: 3m, exp_alerts: *lost}
+      - alertname: BridgeReplicaShort
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: A NATS server lacks messages that the others have}
+      - {alertname: BridgeReplicaShort, eval_time: 2m}
+      - alertname: BridgeConsumerBlocked
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, consumer: ledger}
+            exp_annotations: {summary: The consumer ledger cannot run}
+      - {alertname: BridgeConsumerBlocked, eval_time: 2m}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/internal/backup"
+	"github.com/bridge/bridge/internal/integrity"
+	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/seal"
+	"github.com/bridge/bridge/internal/storage"
+	"github.com/bridge/bridge/stream/embedded"
+)
+
+type storeCmd struct {
+	Check  storeCheckCmd  `cmd:"" help:"Read everything that is stored, on every replica, and list what is damaged or missing."`
+	Repair storeRepairCmd `cmd:"" help:"Bring back what is missing, from files that were set aside or from a backup."`
+}
+
+type storeCheckCmd struct {
+	JSON bool `help:"Print one JSON object for each finding."`
+}
+
+func (c *storeCheckCmd) Run(ctx context.Context, env *env) error {
+	config, err := conf.LoadStore(env.configFile)
+	if err != nil {
+		return err
+	}
+	return env.withStoreOf(ctx, config, func(store *storage.Storage, out io.Writer) error {
+		if _, err := env.scrub(ctx, config); err != nil {
+			return err
+		}
+		progress, finish := env.progressBar("checking")
+		report, err := integrity.Check(ctx, store.Store, integrity.Progress(progress))
+		if finish(); err != nil {
+			return err
+		}
+		if c.JSON {
+			findings := listing[integrity.Finding, integrity.Finding]{record: func(f integrity.Finding) integrity.Finding { return f }}
+			err = findings.print(out, format{JSON: true}, each(report.Findings))
+		} else {
+			printReport(out, report)
+		}
+		return errors.Join(err, nextSteps(report, "run `bridge store repair`, with --from BACKUP if you have one"))
+	})
+}
+
+type storeRepairCmd struct {
+	From    string `placeholder:"BACKUP" help:"Also take what is missing from this backup."`
+	KeyFile string `placeholder:"FILE" help:"Decrypt the backup with the key in this file. The default is the config's keys."`
+	Accept  bool   `help:"Record that whatever cannot be brought back is gone, so that the alarms stop."`
+}
+
+func (c *storeRepairCmd) Run(ctx context.Context, env *env) error {
+	config, err := conf.LoadStore(env.configFile)
+	if err != nil {
+		return err
+	}
+	opts := integrity.RepairOptions{Accept: c.Accept}
+	if c.From != "" {
+		if opts.Backup, err = openBackup(ctx, config, c.From, c.KeyFile); err != nil {
+			return err
+		}
+		defer opts.Backup.Close()
+	}
+	return env.withStoreOf(ctx, config, func(store *storage.Storage, out io.Writer) error {
+		if opts.SetAside, err = env.scrub(ctx, config); err != nil {
+			return err
+		}
+		progress, finish := env.progressBar("checking")
+		opts.Progress = integrity.Progress(progress)
+		outcome, err := integrity.Repair(ctx, store.Store, opts)
+		finish()
+		if printRepairs(out, outcome); err != nil {
+			return err
+		}
+		printReport(out, outcome.Report)
+		return nextSteps(outcome.Report, "run `bridge store repair --from BACKUP` with a backup that has the rest, "+
+			"or have the senders resend it and run `bridge store repair --accept`")
+	})
+}
+
+// openBackup opens a backup with the key in keyFile, or else with the config's.
+func openBackup(ctx context.Context, config *conf.Config, path, keyFile string) (*backup.File, error) {
+	keys, err := config.EncryptionKeys()
+	if keyFile != "" {
+		keys = make([]string, 1)
+		keys[0], err = seal.ReadKey(keyFile)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return backup.Open(ctx, path, keys)
+}
+
+// scrub sets the embedded server's damaged files aside, before reading them makes
+// NATS cut them short, and returns a reader of all such files. An external server
+// has none that the bridge can see.
+func (e *env) scrub(ctx context.Context, config *conf.Config) (setAside func(stream string) integrity.Messages, err error) {
+	if _, external := config.NATS.External(); external {
+		return nil, nil
+	}
+	keys, err := storage.Keys(config)
+	if err != nil {
+		return nil, err
+	}
+	damaged, err := embedded.Scrub(ctx, config.DataDir, keys, func(int) {})
+	for _, file := range damaged {
+		fmt.Fprintf(e.err, "%s is damaged: %s; the next start of `bridge serve` mends it\n", printable(file.Path), printable(file.Problem))
+	}
+	return func(stream string) integrity.Messages { return embedded.SetAside(config.DataDir, keys, stream) }, err
+}
+
+func printRepairs(out io.Writer, outcome integrity.Outcome) {
+	for _, name := range slices.Sorted(maps.Keys(outcome.Rebuilt)) {
+		fmt.Fprintf(out, "rebuilt the state of consumer %s: %s\n", printable(name), outcome.Rebuilt[name])
+	}
+	for _, part := range ledger.Parts {
+		if count := outcome.Recovered[part]; count > 0 {
+			fmt.Fprintln(out, "recovered", part.Counted(count))
+		}
+		if count := outcome.Accepted[part]; count > 0 {
+			fmt.Fprintln(out, "accepted the loss of", part.Counted(count))
+		}
+	}
+}
+
+func printReport(out io.Writer, report integrity.Report) {
+	for _, f := range report.Findings {
+		fmt.Fprintln(out, printable(f.Detail))
+	}
+	if len(report.Findings) > 0 {
+		return
+	}
+	where := ""
+	if report.Replicas > 1 {
+		where = fmt.Sprintf(", on %d replicas", report.Replicas)
+	}
+	fmt.Fprintf(out, "the store is whole: %s%s\n", contents(backup.Summary{Events: report.Events, Quarantined: report.Quarantined, Consumers: report.Consumers}), where)
+}
+
+// nextSteps returns an error that says what to do, unless the store is whole.
+func nextSteps(report integrity.Report, forLosses string) error {
+	var steps []string
+	for _, f := range report.Findings {
+		step := forLosses
+		switch {
+		case f.Kind == integrity.KindReplica && f.Count > 0:
+			step = integrity.ReplicaAdvice
+		case f.Kind == integrity.KindReplica:
+			step = "check again when every server is up and has caught up"
+		}
+		if !slices.Contains(steps, step) {
+			steps = append(steps, step)
+		}
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the store is not whole\n%s", strings.Join(steps, "\n"))
+}
