@@ -3,6 +3,7 @@ package streamtest
 
 import (
 	"context"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -58,6 +59,13 @@ func (s *Server) Stop() { s.server.Close() }
 // Start starts the server after Stop, and waits until Store has reconnected.
 func (s *Server) Start() {
 	s.t.Helper()
+	if s.start(); s.Store != nil {
+		s.recordMarks()
+	}
+}
+
+func (s *Server) start() {
+	s.t.Helper()
 	var err error
 	s.server, err = embedded.Start(context.Background(), embedded.Options{Dir: s.Dir, Listen: "127.0.0.1:0", Log: zerolog.Nop()})
 	require.NoError(s.t, err)
@@ -65,7 +73,6 @@ func (s *Server) Start() {
 		require.Eventually(s.t, func() bool {
 			return s.JetStream().Conn().FlushTimeout(time.Second) == nil
 		}, time.Minute, 5*time.Millisecond)
-		s.recordMarks()
 	}
 }
 
@@ -74,7 +81,28 @@ func (s *Server) recordMarks() {
 	s.t.Helper()
 	store := s.Dial()
 	defer store.Close()
-	store.UseFolders(filepath.Join(s.Dir, "jetstream", "$G", "streams"))
+	store.UseFolders(s.Streams())
 	require.NoError(s.t, store.Resume(context.Background(), 0))
 	require.NoError(s.t, store.RecordMarks(context.Background()))
+}
+
+// Streams returns the folder that has a folder for each stream.
+func (s *Server) Streams() string { return filepath.Join(s.Dir, "jetstream", "$G", "streams") }
+
+// CutHere returns a function that restarts the server without the events that
+// are stored in between, which must all be in the first block.
+func (s *Server) CutHere() (cut func()) {
+	s.t.Helper()
+	blocks := filepath.Join(s.Streams(), stream.Name, "msgs")
+	var size int64
+	if info, err := os.Stat(filepath.Join(blocks, "1.blk")); err == nil {
+		size = info.Size()
+	}
+	return func() {
+		s.t.Helper()
+		s.Stop()
+		require.NoError(s.t, os.Truncate(filepath.Join(blocks, "1.blk"), size))
+		require.NoError(s.t, os.RemoveAll(filepath.Join(blocks, "index.db"))) // which a crash leaves out of date
+		s.start()
+	}
 }
