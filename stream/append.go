@@ -79,11 +79,11 @@ func (s *Store) append(ctx context.Context, events []event.Event, msgs []*nats.M
 // answer is the same after a restart and from every copy of the bridge.
 func (s *Store) receipt(ctx context.Context, e event.Event, ack commit.Ack) (event.Receipt, error) {
 	receipt := event.Receipt{Outcome: event.Repeated, Offset: ack.Sequence}
-	switch {
+	switch known := &s.ledger.Last().Events; {
 	case !ack.Duplicate:
 		s.bodies.add(ack.Sequence, e.Body)
 		return event.Receipt{Outcome: event.Stored, Offset: ack.Sequence}, nil
-	case s.ledger.Last().Events.Missing.Has(ack.Sequence):
+	case known.Missing.Has(ack.Sequence), known.Reused.Has(ack.Sequence):
 		return receipt, errOriginalLost
 	case s.bodies.has(ack.Sequence, e.Body):
 		return receipt, nil
@@ -91,7 +91,7 @@ func (s *Store) receipt(ctx context.Context, e event.Event, ack commit.Ack) (eve
 	original, err := s.events.get(ctx, ack.Sequence)
 	if errors.Is(err, ErrNotFound) {
 		state, err := s.ledger.Read(ctx)
-		if err == nil && ack.Sequence >= state.Events.Floor && !state.Events.Removed.Has(ack.Sequence) {
+		if err == nil && !state.Events.RemovedOnRequest(ack.Sequence) {
 			err = errOriginalLost
 		}
 		return receipt, err
@@ -106,10 +106,16 @@ func (s *Store) receipt(ctx context.Context, e event.Event, ack commit.Ack) (eve
 // a lost original, and gives them new receipts. NATS still knows their message
 // ids, so each gets another, which is the same on every retry.
 func (s *Store) replaceLost(ctx context.Context, events []event.Event, receipts []event.Receipt, lost []int) error {
+	state, err := s.ledger.Read(ctx)
+	if err != nil {
+		return err
+	}
 	copies, msgs, originals := make([]event.Event, len(lost)), make([]*nats.Msg, len(lost)), make([]uint64, len(lost))
 	for n, i := range lost {
 		copies[n], originals[n] = events[i], receipts[i].Offset
-		copies[n].RecoveredFrom = cmp.Or(copies[n].RecoveredFrom, originals[n])
+		if !state.Events.Reused.Has(originals[n]) {
+			copies[n].RecoveredFrom = cmp.Or(copies[n].RecoveredFrom, originals[n])
+		}
 		msgs[n] = s.Names().encode(copies[n])
 		msgs[n].Header.Set(jetstream.MsgIDHeader, copies[n].Key()+"."+strconv.FormatUint(originals[n], 10))
 	}
@@ -120,6 +126,6 @@ func (s *Store) replaceLost(ctx context.Context, events []event.Event, receipts 
 	for n, i := range lost {
 		receipts[i] = replaced[n]
 	}
-	recovered := offsets.Of(originals...).Without(s.ledger.Last().Events.Recovered)
+	recovered := offsets.Of(originals...).Without(state.Events.Recovered).Without(state.Events.Reused)
 	return s.ledger.Record(ctx, ledger.Events, ledger.Account{Missing: recovered, Recovered: recovered})
 }

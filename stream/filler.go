@@ -11,7 +11,6 @@ import (
 
 	"github.com/bridge/bridge/internal/commit"
 	"github.com/bridge/bridge/internal/ledger"
-	"github.com/bridge/bridge/internal/offsets"
 )
 
 // A filler is a message that only takes an offset. Writing one is the only way to
@@ -111,8 +110,4 @@ func (t *tracked) sweep(ctx context.Context) error {
 		return fmt.Errorf("remove fillers from %s: %w", t.name, err)
 	}
 	return nil
-}
-
-func missing(from, to uint64) ledger.Account {
-	return ledger.Account{Missing: offsets.Between(from, to)}
 }

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/bridge/bridge/internal/commit"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/offsets"
 )
 
 // proofWait is how long a duplicate waits for another write to prove it synced,
@@ -115,25 +117,38 @@ func (t *tracked) write(ctx context.Context, publish func() ([]commit.Ack, error
 		return nil, err
 	}
 	var newest, newestDuplicate uint64
+	var reused []uint64
 	for _, ack := range acks {
 		switch {
 		case ack.Duplicate:
 			newestDuplicate = max(newestDuplicate, ack.Sequence)
 		case ack.Sequence <= before:
-			// The message gives way to the loss, and its sender is asked to come again.
-			t.resumedAt.Store(0)
-			err = errors.Join(errOffsetReused, t.ledger.Record(ctx, t.part, missing(ack.Sequence, ack.Sequence)), t.source().DeleteMsg(ctx, ack.Sequence))
+			reused = append(reused, ack.Sequence)
 		default:
 			newest = max(newest, ack.Sequence)
 		}
 	}
-	if err != nil {
-		return nil, err
+	if len(reused) > 0 {
+		return nil, errors.Join(errOffsetReused, t.takeBack(ctx, offsets.Of(reused...)))
 	}
 	if newest != 0 {
 		t.succeeded(newest)
 	}
 	return acks, t.proveSynced(ctx, newestDuplicate)
+}
+
+// takeBack deletes new messages that got the offsets of lost ones, which readers
+// have passed. Their senders are asked to come again.
+func (t *tracked) takeBack(ctx context.Context, reused offsets.Set) error {
+	t.resumedAt.Store(0)
+	lost, err := t.unexplained(ctx, reused)
+	if err == nil {
+		err = t.ledger.Record(ctx, t.part, ledger.Account{Missing: lost, Reused: reused})
+	}
+	for offset := range reused.All() {
+		err = cmp.Or(t.source().DeleteMsg(ctx, offset), err)
+	}
+	return err
 }
 
 func (t *tracked) failed(err error) {

@@ -124,7 +124,7 @@ func TestTheCommandsInTheManualRun(t *testing.T) {
 	s.write("request.http", fmt.Sprintf("POST /webhooks/payments HTTP/1.1\r\n%s\r\n%s", &head, order(1)))
 	s.write("empty.yaml", "data_dir: empty\n"+config)
 
-	for _, page := range []string{"commands", "senders", "storage"} {
+	for _, page := range []string{"commands", "senders", "storage", "repair"} {
 		for _, block := range matchesIn(t, "../docs/"+page+".md", shellBlock) {
 			if strings.HasPrefix(block, "bridge restore") {
 				block = "export BRIDGE_CONFIG=empty.yaml\n" + block

@@ -24,11 +24,16 @@ func sources(ctx context.Context, store *stream.Store, part ledger.Part, lost of
 		return nil, err
 	}
 	span := stream.Range{Stream: info.Config.Name, From: lost.First(), To: lost.Last()}
-	found := []Messages{stream.Scan(ctx, store.JetStream(), span)}
+	// An offset that was reused may still hold the message that was refused.
+	reused := store.Ledger().Last().Account(part).Reused
+	own := func(span stream.Range) Messages {
+		return merge(lost.Without(reused), []Messages{stream.Scan(ctx, store.JetStream(), span)})
+	}
+	found := []Messages{own(span)}
 	if info.Cluster != nil {
 		for _, replica := range info.Cluster.Replicas {
 			if span.Replica = replica.Name; isUp(replica) {
-				found = append(found, stream.Scan(ctx, store.JetStream(), span))
+				found = append(found, own(span))
 			}
 		}
 	}

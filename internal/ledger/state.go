@@ -48,6 +48,9 @@ type Account struct {
 	Missing   offsets.Set `json:"missing,omitempty"`
 	Recovered offsets.Set `json:"recovered,omitempty"`
 	Accepted  offsets.Set `json:"accepted,omitempty"`
+	// Reused were given to a second message by a server that had lost the first.
+	// The second was refused and deleted, but NATS may still know its id.
+	Reused offsets.Set `json:"reused,omitempty"`
 }
 
 // Lost returns the missing offsets that are neither recovered nor accepted.
@@ -58,8 +61,13 @@ func (a Account) Expected(last uint64) offsets.Set {
 	return offsets.Between(a.Floor, last).Without(a.Removed).Without(a.Missing)
 }
 
+// RemovedOnRequest reports whether the message that had an offset was pruned or deleted.
+func (a Account) RemovedOnRequest(offset uint64) bool {
+	return (offset < a.Floor || a.Removed.Has(offset)) && !a.Missing.Has(offset) && !a.Reused.Has(offset)
+}
+
 func (a *Account) sets() []*offsets.Set {
-	return []*offsets.Set{&a.Removed, &a.Missing, &a.Recovered, &a.Accepted}
+	return []*offsets.Set{&a.Removed, &a.Missing, &a.Recovered, &a.Accepted, &a.Reused}
 }
 
 func (a *Account) add(other Account) {
