@@ -119,7 +119,12 @@ func (e *env) scrub(ctx context.Context, config *conf.Config) (setAside func(str
 
 func printRepairs(out io.Writer, outcome integrity.Outcome) {
 	for _, name := range slices.Sorted(maps.Keys(outcome.Rebuilt)) {
-		fmt.Fprintf(out, "rebuilt the state of consumer %s: %s\n", printable(name), outcome.Rebuilt[name])
+		r := outcome.Rebuilt[name]
+		fmt.Fprintf(out, "rebuilt the state of consumer %s: %s queued, of which %d may be delivered a second time, and %s\n",
+			printable(name), counted(r.Queued, "event"), r.Uncertain, counted(r.Dead, "new dead letter"))
+		for _, unknown := range r.Unknown {
+			fmt.Fprintln(out, " ", printable(unknown))
+		}
 	}
 	for _, part := range ledger.Parts {
 		if count := outcome.Recovered[part]; count > 0 {
