@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -15,6 +16,9 @@ import (
 // maxListedGaps is the most absent offsets that NATS is asked to list. For more,
 // reading the headers costs less.
 const maxListedGaps = 1_000_000
+
+// electionTime covers a change of leader.
+const electionTime = 15 * time.Second
 
 // ErrUndecided means that a stream's leader lacks messages, and that a replica
 // which may have them does not answer.
@@ -88,7 +92,23 @@ func (s *Store) GiveUp(ctx context.Context) error {
 
 // wholeLeader returns the stream's leader, once it has all that the ledger
 // expects. Whatever no replica has, it records as missing.
-func (t *tracked) wholeLeader(ctx context.Context) (leader string, err error) {
+func (t *tracked) wholeLeader(ctx context.Context) (string, error) {
+	leader, err := t.auditLeader(ctx)
+	if !errors.Is(err, errLeaderShort) {
+		return leader, err
+	}
+	for deadline := time.Now().Add(electionTime); err != nil && !errors.Is(err, ErrUndecided) && time.Now().Before(deadline); {
+		select {
+		case <-ctx.Done():
+			return "", err
+		case <-time.After(10 * electionPoll):
+		}
+		leader, err = t.auditLeader(ctx)
+	}
+	return leader, err
+}
+
+func (t *tracked) auditLeader(ctx context.Context) (leader string, err error) {
 	err = t.auditing.with(ctx, func() error {
 		// A removal is recorded before it happens, so the ledger is read last.
 		info, err := t.info(ctx)

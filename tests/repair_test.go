@@ -121,7 +121,7 @@ func TestDamageIsNamedCountedAndRepaired(t *testing.T) {
 	}{
 		"a bit":                   {"", func(t *testing.T, s *site) { flipBitAt(t, block(s, 2), 300<<10) }, 42, 42},
 		"a bit, encrypted":        {encryption(firstKey), func(t *testing.T, s *site) { flipBitAt(t, block(s, 2), 300<<10) }, 12, 12},
-		"a short block":           {"", func(t *testing.T, s *site) { halve(t, block(s, 2)) }, 60, 80},
+		"a short block":           {"", func(t *testing.T, s *site) { require.NoError(t, os.Truncate(block(s, 2), 4<<20)) }, 61, 80},
 		"the first block":         {"", func(t *testing.T, s *site) { require.NoError(t, os.Remove(block(s, 1))) }, 1, 40},
 		"the last block":          {"", func(t *testing.T, s *site) { require.NoError(t, os.Remove(block(s, 3))) }, 81, 90},
 		"the stream's own folder": {"", func(t *testing.T, s *site) { require.NoError(t, os.RemoveAll(filepath.Dir(filepath.Dir(block(s, 1))))) }, 1, 90},
@@ -184,13 +184,43 @@ func TestDamageUnderARunningBridgeIsSetAsideBeforeNATSReadsIt(t *testing.T) {
 
 	// The background check finds it, unasked.
 	s.awaitLost(40)
-	output := s.fail("store", "repair")
-	require.Contains(t, output, "recovered 39 events")
-	require.Contains(t, output, "1 event lost at offset 1, received before")
+	require.Contains(t, s.run("store", "repair"), "recovered 40 events")
+	s.awaitLost(0)
+	require.Len(t, s.events(), 45)
+	s.run("backup", "all.backup")
+}
+
+// NATS counts a record whose checksum is wrong, and leaves it out when it is read.
+func TestARecordThatCannotBeReadIsFoundAndCanBeAccepted(t *testing.T) {
+	t.Parallel()
+	server := startNATS(t, rig.NATSOptions{})
+	node := server.Nodes[0]
+	s := newDamageSite(t, externalNATS(server.URL()))
+	bridge := s.serve()
+	s.run("consumers", "pause", "late")
+	s.sendLarge(1, 5)
+	s.awaitCalls("early", 5)
+	s.run("backup", "good.backup")
+	require.NoError(t, bridge.Stop())
+	require.NoError(t, node.Stop())
+	flipBitAt(t, blockPath(node.Dir, stream.Name, 1), 300<<10)
+	require.NoError(t, node.Start(t.Context()))
+
+	// The consumer passes it before anything has noticed.
+	s.serve()
+	s.run("consumers", "resume", "late")
+	s.awaitCalls("late", 4)
+	s.awaitLost(1)
+	require.Regexp(t, `1 event lost at offset 2, received between \S+ and \S+; not finished by late\n`, s.fail("store", "repair"))
 	require.Contains(t, s.run("store", "repair", "--accept"), "accepted the loss of 1 event")
 	s.awaitLost(0)
-	require.Len(t, s.events(), 44)
-	s.run("backup", "all.backup")
+	require.NotContains(t, s.run("store", "repair", "--from", "good.backup"), "recovered")
+	s.run("backup", "rest.backup")
+
+	// The sender's own retry still brings it back.
+	s.sendLarge(2, 2)
+	s.awaitCalls("late", 5)
+	s.awaitCalls("early", 5)
 }
 
 func TestRepairBringsBackNothingThatWasPrunedOrDropped(t *testing.T) {
