@@ -19,7 +19,10 @@ import (
 	"github.com/bridge/bridge/internal/filestore"
 )
 
-var storeKeys = map[string]string{"plain": "", "encrypted": "a key for this test"}
+var (
+	storeKeys = map[string]string{"plain": "", "ChaCha20": "one key", "AES": "another key"}
+	ciphers   = map[string]server.StoreCipher{"one key": server.ChaCha, "another key": server.AES}
+)
 
 // written is the first block of a stream, as the real server wrote it.
 type written struct {
@@ -30,7 +33,9 @@ type written struct {
 }
 
 func serve(t testing.TB, dir, storeKey string) (jetstream.JetStream, func()) {
-	running, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, JetStream: true, StoreDir: dir, JetStreamKey: storeKey})
+	running, err := server.NewServer(&server.Options{
+		DontListen: true, NoSigs: true, JetStream: true, StoreDir: dir, JetStreamKey: storeKey, JetStreamCipher: ciphers[storeKey],
+	})
 	require.NoError(t, err)
 	running.Start()
 	require.True(t, running.ReadyForConnections(time.Minute))
@@ -210,7 +215,7 @@ func TestACompressedBlockIsNotDamage(t *testing.T) {
 
 func TestMendingUsesNoKeyStreamTwice(t *testing.T) {
 	t.Parallel()
-	w := write(t, storeKeys["encrypted"], jetstream.StreamConfig{}, sampleBodies(3))
+	w := write(t, storeKeys["AES"], jetstream.StreamConfig{}, sampleBodies(3))
 	damaged := bytes.Clone(w.data)
 	damaged[w.starts[2]-1] ^= 1
 	first, second := w.decode(damaged).Mended(), w.decode(damaged).Mended()

@@ -56,7 +56,7 @@ func (s Stream) Summed(m Meta) Meta {
 func (s Stream) Settings(m Meta) (settings server.FileStreamInfo, readable bool) {
 	text := m.Info
 	if s.StoreKey != "" {
-		text = unseal(s.metaKey(m.Key), m.Info)
+		text = s.metaKey(m.Key).unseal(m.Info)
 	}
 	err := json.Unmarshal(text, &settings)
 	return settings, err == nil
@@ -64,7 +64,7 @@ func (s Stream) Settings(m Meta) (settings server.FileStreamInfo, readable bool)
 
 // Intact reports whether the files agree with each other.
 func (s Stream) Intact(m Meta) bool {
-	return bytes.Equal(m.Sum, metaSum(s.Name, m.Info)) && (s.StoreKey == "" || unseal(s.metaKey(m.Key), m.Info) != nil)
+	return bytes.Equal(m.Sum, metaSum(s.Name, m.Info)) && (s.StoreKey == "" || s.metaKey(m.Key).unseal(m.Info) != nil)
 }
 
 // EncodeMeta returns the files for settings. It keeps keyFile if that opens.
@@ -76,7 +76,7 @@ func (s Stream) EncodeMeta(settings server.FileStreamInfo, keyFile []byte) (Meta
 	if !s.OpensMetaKey(keyFile) {
 		keyFile = s.newKeyFile(s.Name)
 	}
-	return s.Summed(Meta{Key: keyFile, Info: seal(s.metaKey(keyFile), text)}), nil
+	return s.Summed(Meta{Key: keyFile, Info: s.metaKey(keyFile).seal(text)}), nil
 }
 
 // ConsumerGarbled reports whether damage has left a consumer's settings with a
@@ -108,7 +108,7 @@ func (s Stream) ReadIndex(metaKeyFile []byte) (last uint64, intact bool, err err
 		return 0, false, nil
 	}
 	if s.StoreKey != "" {
-		data = unseal(s.metaKey(metaKeyFile), data)
+		data = s.metaKey(metaKeyFile).unseal(data)
 	}
 	// Two bytes of version are followed by varints: the messages, their bytes,
 	// the first sequence, its time, and the last sequence.

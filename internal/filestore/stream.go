@@ -32,6 +32,8 @@ type Stream struct {
 	Name, Dir string
 	// StoreKey is the key that NATS encrypts with, or "" if it has none.
 	StoreKey string
+	// Cipher is the one that NATS writes with. Files of either one are read.
+	Cipher server.StoreCipher
 }
 
 // StreamsDir returns the folder that holds the streams of a store.

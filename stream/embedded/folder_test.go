@@ -12,7 +12,9 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/internal/filestore"
+	"github.com/bridge/bridge/internal/seal"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -52,11 +54,23 @@ func (f *folder) errors() string {
 func plainAndEncrypted(t *testing.T, test func(f *folder)) {
 	t.Parallel()
 	t.Run("plain", func(t *testing.T) { test(newFolder(t)) })
-	t.Run("encrypted", func(t *testing.T) { test(newFolder(t, "key")) })
+	for name, storeKey := range map[string]string{"ChaCha20": "store key", "AES": aesPrefix + "store key"} {
+		t.Run(name, func(t *testing.T) {
+			f := &folder{T: t, dir: t.TempDir(), keys: []string{"key"}}
+			sealed, err := seal.Text(storeKey, f.keys[0])
+			require.NoError(t, err)
+			require.NoError(t, datadir.Dir(f.dir).SetStoreKey(sealed))
+			test(f.filled())
+		})
+	}
 }
 
 func newFolder(t *testing.T, keys ...string) *folder {
-	f := &folder{T: t, dir: t.TempDir(), keys: keys}
+	return (&folder{T: t, dir: t.TempDir(), keys: keys}).filled()
+}
+
+func (f *folder) filled() *folder {
+	t := f.T
 	f.with(func(s *Server, js jetstream.JetStream) {
 		f.events = s.files.stream(stream.Name)
 		config, _ := stream.Names{}.Definition(stream.Name)

@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/sys/cpu"
 
 	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/internal/seal"
@@ -70,7 +74,7 @@ func storeKey(dir datadir.Dir, keys []string) (string, error) {
 		return key, err
 	}
 	if key == "" {
-		key = rand.Text() + rand.Text()
+		key = newStoreKey()
 	}
 	sealed, err := seal.Text(key, keys[0])
 	if err == nil {
@@ -80,4 +84,25 @@ func storeKey(dir datadir.Dir, keys []string) (string, error) {
 		return "", fmt.Errorf("write %s: %w", datadir.StoreKeyName, err)
 	}
 	return key, nil
+}
+
+// aesPrefix starts the key of a store that is encrypted with AES. A store keeps
+// its cipher, because NATS would convert each block in place.
+const aesPrefix = "aes-"
+
+// newStoreKey chooses AES if the processor has it. After a crash NATS decrypts
+// each block four times, which with ChaCha20 is most of the start.
+func newStoreKey() string {
+	key := rand.Text() + rand.Text()
+	if cpu.X86.HasAES || cpu.ARM64.HasAES {
+		return aesPrefix + key
+	}
+	return key
+}
+
+func cipherOf(storeKey string) server.StoreCipher {
+	if strings.HasPrefix(storeKey, aesPrefix) {
+		return server.AES
+	}
+	return server.ChaCha
 }

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"os"
+	"path"
 	"path/filepath"
 	"testing"
 	"time"
@@ -83,4 +84,12 @@ func TestConnectionsOutliveARestart(t *testing.T) {
 		receipt, err := store.Append(t.Context(), sample)
 		return err == nil && receipt.Outcome == event.Repeated
 	}, time.Minute, 5*time.Millisecond)
+}
+
+func TestAStoreKeepsItsCipher(t *testing.T) {
+	plainAndEncrypted(t, func(f *folder) {
+		key, err := f.events.ReadKey(1)
+		require.NoError(f, err)
+		require.Len(f, key, map[string]int{"plain": 0, "ChaCha20": 72, "AES": 64}[path.Base(f.Name())])
+	})
 }

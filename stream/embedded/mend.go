@@ -36,7 +36,8 @@ type storeFiles struct {
 }
 
 func (f storeFiles) stream(name string) filestore.Stream {
-	return filestore.Stream{Name: name, Dir: filepath.Join(filestore.StreamsDir(f.dir.Store()), name), StoreKey: f.storeKey}
+	dir := filepath.Join(filestore.StreamsDir(f.dir.Store()), name)
+	return filestore.Stream{Name: name, Dir: dir, StoreKey: f.storeKey, Cipher: cipherOf(f.storeKey)}
 }
 
 // streams returns the bridge's own streams that have a folder.
@@ -135,7 +136,7 @@ func tryStoreKey(s filestore.Stream) (opens bool, unopened int, err error) {
 	if s.StoreKey != "" && len(meta.Info) > 2 && json.Valid(meta.Info) {
 		return false, 0, errStoreKeyStray
 	}
-	if len(meta.Key) == filestore.KeyFileSize {
+	if filestore.IsKeyFile(meta.Key) {
 		unopened++
 	}
 	keys, err := s.List(filestore.KeySuffix)
@@ -144,7 +145,7 @@ func tryStoreKey(s filestore.Stream) (opens bool, unopened int, err error) {
 		if err != nil || s.OpensBlockKey(file.Number, key) {
 			return err == nil, 0, err
 		}
-		if len(key) == filestore.KeyFileSize {
+		if filestore.IsKeyFile(key) {
 			unopened++
 		}
 	}

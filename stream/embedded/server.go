@@ -205,6 +205,7 @@ func (s *Server) config() (*server.Options, error) {
 		StoreDir:           string(s.dir),
 		SyncAlways:         !s.opts.Bulk,
 		JetStreamKey:       s.files.storeKey,
+		JetStreamCipher:    cipherOf(s.files.storeKey),
 	}
 	if config.DontListen {
 		return config, nil
