@@ -170,7 +170,7 @@ func (b *Block) nextIntact(from int, previous uint64) int {
 	return len(b.plain)
 }
 
-// lost yields the stretches that hold nothing usable.
+// lost returns the stretches that hold nothing usable.
 func (b *Block) lost() []Damage {
 	return slices.DeleteFunc(slices.Clone(b.Damage), func(d Damage) bool { return d.Reframed })
 }

@@ -33,6 +33,10 @@ type folder struct {
 	keys   []string
 	events filestore.Stream
 
+	// onLoad, if set, is called once: when our checks are over, and NATS is about
+	// to load the events.
+	onLoad func()
+
 	mu  sync.Mutex
 	log bytes.Buffer
 }
@@ -40,7 +44,14 @@ type folder struct {
 func (f *folder) Write(line []byte) (int, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.log.Write(line)
+	if f.onLoad != nil && bytes.Contains(line, []byte(stream.Name)) && bytes.Contains(line, []byte("Starting restore")) {
+		f.onLoad()
+		f.onLoad = nil
+	}
+	if bytes.Contains(line, []byte(`"level":"error"`)) {
+		f.log.Write(line)
+	}
+	return len(line), nil
 }
 
 // errors returns the errors that were logged since the last call.
@@ -95,7 +106,7 @@ func (f *folder) publish(js jetstream.JetStream, n uint64) uint64 {
 
 func (f *folder) start() (*Server, error) {
 	keys := func() ([]string, error) { return f.keys, nil }
-	return Start(f.Context(), Options{Dir: f.dir, Keys: keys, Log: zerolog.New(f).Level(zerolog.ErrorLevel)})
+	return Start(f.Context(), Options{Dir: f.dir, Keys: keys, Log: zerolog.New(f)})
 }
 
 // with runs use between a start and a clean stop.

@@ -52,11 +52,11 @@ func (m *blockMender) run(stoppedCleanly bool) error {
 		}
 	}
 	found, err := m.check(chosen)
-	if m.sampled = len(chosen) < len(m.blocks); err == nil && m.sampled && slices.ContainsFunc(found, isDamaged) {
+	if m.sampled = len(chosen) < len(m.blocks); err == nil && m.sampled && slices.ContainsFunc(found, finding.damaged) {
 		found, err = m.check(m.blocks) // NATS is going to read them all
 		m.sampled = false
 	}
-	if err != nil || !slices.ContainsFunc(found, isDamaged) {
+	if err != nil || !slices.ContainsFunc(found, finding.damaged) {
 		return err
 	}
 	return m.mendAll(found, indexed)
@@ -66,7 +66,21 @@ func nonEmpty(blocks []filestore.File) []filestore.File {
 	return slices.DeleteFunc(blocks, func(block filestore.File) bool { return block.Size == 0 })
 }
 
-func isDamaged(found filestore.Summary) bool { return len(found.Damage) > 0 }
+// finding is what reading a block has shown.
+type finding struct {
+	filestore.Summary
+	// keyFile is the content of the block's key file, which may not open it.
+	keyFile []byte
+}
+
+// wrongKey reports whether it took the spare copy of its key to read the block.
+func (f finding) wrongKey() bool { return f.Records > 0 && !bytes.Equal(f.Key, f.keyFile) }
+
+func (f finding) damaged() bool { return len(f.Damage) > 0 || f.wrongKey() }
+
+// onlyTorn reports whether a block has no more damage than a power cut leaves
+// in the newest one, where it was never acknowledged.
+func (f finding) onlyTorn() bool { return f.Torn && len(f.Damage) == 1 }
 
 // sample returns the blocks to check after a clean stop: those that NATS reads
 // at once, for the ids in the dedup window, and any whose key has changed.
@@ -84,9 +98,9 @@ func (m *blockMender) sample() (chosen []filestore.File, err error) {
 	return chosen, nil
 }
 
-// check reads blocks on all processors, and puts back any key that is wrong.
-func (m *blockMender) check(blocks []filestore.File) ([]filestore.Summary, error) {
-	found := make([]filestore.Summary, len(blocks))
+// check reads blocks on all processors.
+func (m *blockMender) check(blocks []filestore.File) ([]finding, error) {
+	found := make([]finding, len(blocks))
 	var taken atomic.Int64
 	var workers errgroup.Group
 	for range min(runtime.GOMAXPROCS(0), len(blocks)) {
@@ -94,13 +108,10 @@ func (m *blockMender) check(blocks []filestore.File) ([]filestore.Summary, error
 			reader := blockReader{stream: m.stream, spareKeys: m.spareKeys}
 			for i := taken.Add(1) - 1; i < int64(len(blocks)); i = taken.Add(1) - 1 {
 				block, keyFile, err := reader.read(blocks[i].Number)
-				if err == nil && block.Records > 0 && !bytes.Equal(block.Key, keyFile) {
-					err = m.restoreKey(blocks[i].Number, block.Key)
-				}
 				if err != nil {
 					return err
 				}
-				found[i] = block.Summary
+				found[i] = finding{block.Summary, keyFile}
 			}
 			return nil
 		})
@@ -119,11 +130,11 @@ func (m *blockMender) restoreKey(number uint32, key []byte) error {
 }
 
 // mendAll mends the blocks, given what is in each and the index's last sequence.
-func (m *blockMender) mendAll(found []filestore.Summary, indexed uint64) error {
+func (m *blockMender) mendAll(found []finding, indexed uint64) error {
 	newest := found[len(found)-1]
-	if !slices.ContainsFunc(found[:len(found)-1], isDamaged) && onlyTorn(newest) {
+	if !slices.ContainsFunc(found[:len(found)-1], finding.damaged) && newest.onlyTorn() && !newest.wrongKey() {
 		// The index stays. If it knows of more than is left, NATS keeps the count.
-		return os.Truncate(m.stream.BlockPath(m.blocks[len(found)-1].Number), int64(newest.Damage[0].From))
+		return m.mendBlock(m.blocks[len(found)-1].Number, newest, true)
 	}
 	datadir.ClearUnfinished(m.stream.BlocksDir())
 	var highest uint64
@@ -136,27 +147,33 @@ func (m *blockMender) mendAll(found []filestore.Summary, indexed uint64) error {
 			return err
 		}
 	}
-	// With the index, NATS would go on counting the messages that are lost.
+	// With the index, NATS would go on counting the messages that are lost, and
+	// not counting those of a block that it could not decrypt.
 	if err := removeSynced(m.stream.IndexPath()); err != nil {
 		return err
 	}
-	for i, summary := range found {
-		var err error
-		if number := m.blocks[i].Number; i == len(found)-1 && onlyTorn(summary) {
-			err = os.Truncate(m.stream.BlockPath(number), int64(summary.Damage[0].From))
-		} else if isDamaged(summary) {
-			err = m.mendBlock(number)
-		}
-		if err != nil {
+	for i := range found {
+		if err := m.mendBlock(m.blocks[i].Number, found[i], i == len(found)-1); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// onlyTorn reports whether a block has no more damage than a power cut leaves
-// in the newest one, where it was never acknowledged.
-func onlyTorn(found filestore.Summary) bool { return found.Torn && len(found.Damage) == 1 }
+func (m *blockMender) mendBlock(number uint32, found finding, newest bool) error {
+	if found.wrongKey() {
+		if err := m.restoreKey(number, found.Key); err != nil {
+			return err
+		}
+	}
+	switch {
+	case newest && found.onlyTorn():
+		return os.Truncate(m.stream.BlockPath(number), int64(found.Damage[0].From))
+	case len(found.Damage) > 0:
+		return m.replaceBlock(number)
+	}
+	return nil
+}
 
 func (m *blockMender) continueAfter(last uint64) error {
 	data, key := m.stream.Placeholder(m.next, last)
@@ -168,8 +185,8 @@ func (m *blockMender) continueAfter(last uint64) error {
 	return datadir.Replace(m.stream.BlockPath(m.next), data)
 }
 
-// mendBlock sets a block aside, and leaves what is intact of it in its place.
-func (m *blockMender) mendBlock(number uint32) error {
+// replaceBlock sets a block aside, and leaves what is intact of it in its place.
+func (m *blockMender) replaceBlock(number uint32) error {
 	reader := blockReader{stream: m.stream, spareKeys: m.spareKeys}
 	block, keyFile, err := reader.read(number)
 	if err != nil {

@@ -1,10 +1,10 @@
 package embedded
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -149,22 +149,24 @@ func (f storeFiles) scrubBlock(reader *blockReader, number uint32, newest bool) 
 		if err != nil {
 			return unreadable(err)
 		}
-		wrongKey := block.Key != nil && !bytes.Equal(block.Key, keyFile)
-		whole := !isDamaged(block.Summary) || newest && onlyTorn(block.Summary)
-		switch id := block.DamageID(newest); {
-		case whole && !wrongKey:
+		id := block.DamageID(newest)
+		switch found := (finding{block.Summary, keyFile}); {
+		case found.wrongKey():
+			// To NATS the whole block may be noise now, so it too needs a copy.
+			problem = "its key file is damaged or missing, and has a spare copy"
+			id, keyFile = fmt.Sprintf("%s-%x", id, crc32.ChecksumIEEE(keyFile)), block.Key
+		case !found.damaged() || newest && found.onlyTorn():
 			return "", nil
-		case id != earlier:
-			earlier = id
-		case whole:
-			return "its key file is damaged or missing, and has a spare copy", nil
 		default:
 			problem = describe(block.Summary, reader.stream)
+		}
+		if id == earlier {
 			if _, err := f.setBlockAside(reader.stream, number, id, keyFile, copyFile); filestore.IgnoreMissing(err) != nil {
 				problem += "; it could not be copied aside: " + err.Error()
 			}
 			return problem, nil
 		}
+		earlier = id
 	}
 }
 

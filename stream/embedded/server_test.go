@@ -75,3 +75,22 @@ func TestABusyMachineIsNoReasonToRestart(t *testing.T) {
 	require.NoError(t, writeFault([]server.HealthzError{slow}))
 	require.EqualError(t, writeFault([]server.HealthzError{slow, {Type: server.HealthzErrorStream, Error: "no space left"}}), "no space left")
 }
+
+func TestNoClientGetsInBeforeTheStartIsOver(t *testing.T) {
+	t.Parallel()
+	for _, allowed := range []bool{true, false} {
+		logins := newLogins("token")
+		running, err := server.NewServer(&server.Options{DontListen: true, NoSigs: true, CustomClientAuthentication: logins})
+		require.NoError(t, err)
+		running.Start()
+		defer stop(running)
+		connect := func(wait time.Duration) error {
+			conn, err := nats.Connect("", nats.InProcessServer(running), nats.Token("token"), nats.Timeout(wait))
+			conn.Close()
+			return err
+		}
+		require.Error(t, connect(50*time.Millisecond))
+		logins.release(allowed)
+		require.Equal(t, allowed, connect(time.Minute) == nil)
+	}
+}
