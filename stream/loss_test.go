@@ -1,7 +1,9 @@
 package stream_test
 
 import (
+	"context"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -228,4 +230,44 @@ func TestFollowingWaitsForTheSync(t *testing.T) {
 	count, _, err := reads.Pending()
 	require.NoError(t, err)
 	require.Equal(t, 1, count, "a read by offset returns only after the batch is synced")
+}
+
+func TestAListingWaitsForTheSync(t *testing.T) {
+	t.Parallel()
+	s := streamtest.New(t)
+	s.AppendNumbered(1, 100) // one batch
+	conn := s.JetStream().Conn()
+	reads, err := conn.SubscribeSync("$JS.API.DIRECT.GET." + stream.Name)
+	require.NoError(t, err)
+	for _, err := range s.Events(t.Context(), stream.Filter{}) {
+		require.NoError(t, err)
+		count, _, err := reads.Pending()
+		require.NoError(t, err)
+		require.Equal(t, 1, count, "a read by offset comes before the first event")
+	}
+}
+
+func TestReadinessReturnsOnlyAfterAWriteHasSucceeded(t *testing.T) {
+	t.Parallel()
+	s, ctx := streamtest.New(t), t.Context()
+	s.AppendNumbered(1, 1)
+	// A stream that cannot write takes a message and never answers.
+	config := streamNamed(t, s.Store, stream.Name).CachedInfo().Config
+	silence := func(silent bool) {
+		config.NoAck = silent
+		_, err := s.JetStream().UpdateStream(ctx, config)
+		require.NoError(t, err)
+	}
+	brief := func() context.Context {
+		brief, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
+		t.Cleanup(cancel)
+		return brief
+	}
+	silence(true)
+	_, err := s.Append(brief(), streamtest.Numbered(2))
+	require.Error(t, err)
+	require.Error(t, s.Ready(brief()))
+	silence(false)
+	require.NoError(t, s.Ready(ctx))
+	require.Empty(t, audited(t, s.Store).Losses())
 }
