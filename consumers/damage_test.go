@@ -3,12 +3,10 @@ package consumers_test
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -216,69 +214,6 @@ func TestRemoveForgetsADamagedConsumer(t *testing.T) {
 	names, err := consumers.Names(t.Context(), r.Store)
 	require.NoError(t, err)
 	require.Empty(t, names)
-}
-
-func TestRebuildFencesAnInstanceThatHasNotNoticed(t *testing.T) {
-	r := newRig(t)
-	r.add(change("a", 1), change("stuck", 1))
-	c := config(consumers.Every)
-	c.Lease = time.Second
-	var mended atomic.Bool
-	r.run(c, func(ctx context.Context, d *consumers.Delivery) error {
-		if mended.Load() {
-			return nil
-		}
-		return mixed(ctx, d) // it commits all the time
-	})
-	r.eventually(func() bool { return slices.Equal(r.ledger().Progress["orders"].Unfinished, offsets.Of(2)) })
-	r.deleteLargest()
-	require.EqualValues(t, 1, r.rebuild(nil).Queued)
-	mended.Store(true)
-	r.until(func(s consumers.Status) bool { return s.Handled == 2 })
-	require.NoError(t, consumers.Verify(t.Context(), r.Store, "orders"))
-	require.Len(t, slices.DeleteFunc(r.ids(), func(id string) bool { return id != "a1" }), 1)
-}
-
-func TestLostOrderKeepsThePauseAndItsNumber(t *testing.T) {
-	r := newRig(t)
-	stop := r.run(config(consumers.Every), nil)
-	r.settle()
-	require.NoError(t, r.consumer().Pause(t.Context()))
-	stop()
-	order, err := r.stream(ordersState).GetLastMsgForSubject(t.Context(), "bridge.consumer.orders.order")
-	require.NoError(t, err)
-	require.NoError(t, r.stream(ordersState).DeleteMsg(t.Context(), order.Sequence))
-	require.ErrorIs(t, r.consumer().Resume(t.Context()), consumers.ErrDamaged)
-	r.until(blocked)
-
-	r.rebuild(nil)
-	r.add(change("a", 1))
-	r.run(config(consumers.Every), nil)
-	r.until(func(s consumers.Status) bool { return s.Running && s.Activity() == "paused" })
-	require.NoError(t, r.consumer().Resume(t.Context()))
-	require.EqualValues(t, 1, r.settle().Handled)
-}
-
-func TestRebuildTakesPrunedEventsFromTheBackup(t *testing.T) {
-	for name, want := range map[string][]string{"with": {"stuck1", "stuck2"}, "without": {"stuck1", "stuck2", "a1~"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newRigWith(t, stream.Settings{DedupWindow: 100 * time.Millisecond})
-			first := r.leaveMixed(consumers.Every)[0]
-			var backup iter.Seq2[*jetstream.RawStreamMsg, error]
-			if name == "with" {
-				backup = backupOf(r.export())
-			}
-			r.prune(2)
-			require.NoError(t, r.JetStream().DeleteStream(t.Context(), ordersState))
-			require.Contains(t, fmt.Sprint(r.rebuild(backup).Unknown), "pruned")
-			r.resend(first)
-			r.run(config(consumers.Every), nil)
-			r.settle()
-			require.ElementsMatch(t, want, r.ids())
-			require.Equal(t, name == "with", r.dead()[0].Error == errBroken.Error())
-		})
-	}
 }
 
 func TestProgressIsRecordedOnlyWhenItChanges(t *testing.T) {

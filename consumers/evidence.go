@@ -1,6 +1,8 @@
 package consumers
 
 import (
+	"cmp"
+
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/internal/ledger"
 )
@@ -32,14 +34,27 @@ type evidence struct {
 	current  bool
 	// deathsLost means that an event has died since then, and its row is lost.
 	deathsLost bool
+	// moved has the earlier offset of each event that was recovered since then.
+	moved map[uint64]uint64
+}
+
+// names reports whether the progress has an offset as unfinished or dead.
+func (v *evidence) names(offset uint64) bool {
+	return v.recorded.Unfinished.Has(offset) || v.recorded.Dead.Has(offset)
+}
+
+// provesFinished reports whether the progress has an offset as finished.
+func (v *evidence) provesFinished(offset uint64) bool {
+	return offset <= v.recorded.Position && !v.names(offset)
 }
 
 // standing is given the first task and the dead letter that an offset has, or nil.
 func (v *evidence) standing(offset uint64, t *task, l *letter) standing {
 	tasksIntact, lettersIntact := v.intact(taskTable, offset), v.intact(letterTable, offset)
-	unfinished, wasDead := v.recorded.Unfinished.Has(offset), v.recorded.Dead.Has(offset)
+	recordedAs := cmp.Or(v.moved[offset], offset)
+	unfinished, wasDead := v.recorded.Unfinished.Has(recordedAs), v.recorded.Dead.Has(recordedAs)
 	// Above the position is what was read under an earlier selection.
-	unrecorded := offset > v.recorded.Position && (offset <= v.last.Position || t != nil || v.recorded.Entry == 0)
+	unrecorded := !v.current && offset > v.recorded.Position && (offset <= v.last.Position || t != nil || v.recorded.Entry == 0)
 
 	mayWait := t != nil
 	if !tasksIntact {
@@ -48,7 +63,7 @@ func (v *evidence) standing(offset uint64, t *task, l *letter) standing {
 	}
 	mayBeDead := l != nil
 	if !lettersIntact {
-		mayBeDead = v.last.Dead > 0 && (wasDead || l != nil && l.serial > v.then.Died)
+		mayBeDead = v.last.Dead > 0 && (wasDead || l != nil && (unrecorded || l.serial > v.then.Died))
 	}
 	switch {
 	case t != nil && tasksIntact:

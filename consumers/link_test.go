@@ -1,9 +1,11 @@
 package consumers_test
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -21,6 +23,8 @@ type link struct {
 	mu   sync.Mutex
 	down bool
 	conn net.Conn
+	// beforeWrite, if set, sees what is about to be sent.
+	beforeWrite atomic.Pointer[func([]byte)]
 }
 
 func newLink(t *testing.T, server *streamtest.Server) *link {
@@ -41,8 +45,35 @@ func (l *link) Dial(network, address string) (_ net.Conn, err error) {
 	if l.down {
 		return nil, errors.New("the link is cut")
 	}
-	l.conn, err = net.Dial(network, address)
-	return l.conn, err
+	if l.conn, err = net.Dial(network, address); err != nil {
+		return nil, err
+	}
+	return watchedConn{l.conn, l}, nil
+}
+
+type watchedConn struct {
+	net.Conn
+	link *link
+}
+
+func (c watchedConn) Write(data []byte) (int, error) {
+	if hook := c.link.beforeWrite.Load(); hook != nil {
+		(*hook)(data)
+	}
+	return c.Conn.Write(data)
+}
+
+// holdAt stops sending at the first request that contains text, until release.
+func (l *link) holdAt(text string) (held <-chan struct{}, release func()) {
+	reached, released := make(chan struct{}), make(chan struct{})
+	l.beforeWrite.Store(new(func(data []byte) {
+		if bytes.Contains(data, []byte(text)) {
+			l.beforeWrite.Store(nil)
+			close(reached)
+			<-released
+		}
+	}))
+	return reached, sync.OnceFunc(func() { close(released) })
 }
 
 func (l *link) cut() {

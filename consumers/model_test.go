@@ -17,13 +17,13 @@ import (
 )
 
 // TestModel drives the engine through seeded schedules of arrivals, handlers,
-// commits and operators' orders. It runs each schedule once for every step,
+// commits, operators' orders, and events that are lost and recovered. It runs each schedule once for every step,
 // crashing at that step and at random later ones, and checks the promises
 // against what the handlers saw.
 func TestModel(t *testing.T) {
 	t.Parallel()
 	const steps = 150
-	seeds := uint64(36)
+	seeds := uint64(48)
 	if testing.Short() {
 		seeds = 10
 	}
@@ -51,6 +51,7 @@ type world struct {
 	config Config
 	// reselects is whether a restart may come with other types.
 	reselects bool
+	losses
 
 	// These survive a crash.
 	events []event.Event
@@ -95,6 +96,7 @@ func newWorld(t *testing.T, seed uint64, crashAt int) *world {
 		finished: map[string]bool{}, effects: map[uint64]int{}, failures: map[string]int{}, checkpoints: map[string]string{},
 		gaveUp: map[uint64]bool{}, replayed: map[string]bool{}, highest: map[string]int64{}, lastOffset: map[string]uint64{},
 	}
+	w.losses = losses{enabled: seed%3 == 1, origin: map[uint64]uint64{}, unrecorded: map[uint64]bool{}}
 	w.config = Config{
 		Name: "model", Sources: []string{"s"}, Mode: []Mode{Latest, Every}[seed%2], Concurrency: 3,
 		Retry: Retry{Attempts: 2, Min: time.Nanosecond, Max: time.Nanosecond},
@@ -115,14 +117,19 @@ func (w *world) check(ok bool, format string, args ...any) {
 func (w *world) after(offset uint64, _ []string) iter.Seq2[*event.Event, error] {
 	return func(yield func(*event.Event, error) bool) {
 		for _, ev := range w.events[offset:] {
-			if !yield(&ev, nil) {
+			if !w.lost.Has(ev.Offset) && !yield(&ev, nil) {
 				return
 			}
 		}
 	}
 }
 
-func (w *world) at(offset uint64) (*event.Event, error) { return new(w.events[offset-1]), nil }
+func (w *world) at(offset uint64) (*event.Event, error) {
+	if w.lost.Has(offset) {
+		return nil, errGone
+	}
+	return new(w.events[offset-1]), nil
+}
 
 func (w *world) stored() state {
 	stored := new(journal.State)
@@ -138,6 +145,7 @@ func (w *world) stored() state {
 
 func (w *world) start() {
 	w.engine = newEngine(w.stored(), w.config, w.now)
+	w.engine.missing = w.lost
 	require.NoError(w.t, w.engine.recover(w, w.now))
 	w.engine.Holder = &holder{}
 	w.commit()
@@ -163,8 +171,8 @@ func (w *world) step() {
 	w.now = w.now.Add(time.Second)
 	[]func(){
 		w.arrive, w.arrive, w.read, w.read, w.read, w.begin, w.begin, w.begin, w.begin,
-		w.end, w.end, w.end, w.commit, w.commit, w.commit, w.commit, w.save, w.order, w.replay,
-	}[w.random.IntN(19)]()
+		w.end, w.end, w.end, w.commit, w.commit, w.commit, w.commit, w.save, w.order, w.replay, w.lose, w.bringBack,
+	}[w.random.IntN(21)]()
 }
 
 func (w *world) arrive() {
@@ -174,9 +182,9 @@ func (w *world) arrive() {
 		Sequence: event.Sequence{Kind: event.Counter, Value: int64(offset) + 55 - w.random.Int64N(7)},
 	}
 	switch {
-	case w.chance(8):
+	case w.chance(8), w.enabled && w.chance(2):
 		ev.Sequence = event.Sequence{}
-	case w.chance(8) && offset > 1:
+	case w.chance(8) && offset > 1 && !w.enabled:
 		ev = w.events[w.random.IntN(len(w.events))]
 		ev.Body = []byte("b")[:w.random.IntN(2)]
 	}
@@ -185,8 +193,11 @@ func (w *world) arrive() {
 }
 
 func (w *world) read() {
-	if e := w.engine; e.hungry() && int(e.Position) < len(w.events) {
-		e.admit(new(w.events[e.Position]))
+	for ev := range w.after(w.engine.Position, nil) {
+		if w.engine.hungry() {
+			w.engine.admit(ev)
+		}
+		break
 	}
 }
 
@@ -206,7 +217,8 @@ func (w *world) replay() {
 	if w.engine.Replay == 0 {
 		return
 	}
-	if i := slices.IndexFunc(w.events, w.engine.replayFilter().Match); i >= 0 {
+	next := func(ev event.Event) bool { return !w.lost.Has(ev.Offset) && w.engine.replayFilter().Match(ev) }
+	if i := slices.IndexFunc(w.events, next); i >= 0 {
 		w.engine.admitReplay(new(w.events[i]))
 	} else {
 		w.engine.endReplay()
@@ -218,12 +230,17 @@ func (w *world) begin() {
 	if l == nil {
 		return
 	}
-	ev, _ := w.at(l.Head().offset)
-	order := l.Head().order
-	if d := w.engine.begin(l, ev, false, w.now); d != nil {
-		a := attempt{l, d, fmt.Sprint(d.Offset, "/", order)}
+	ev, err := w.at(l.Head().offset)
+	if err != nil {
+		w.engine.fail(l, err, w.now)
+		return
+	}
+	w.check(w.engine.identify(ev) || w.reselects, "offset %d has a task and no identity", ev.Offset)
+	order, overtaken := l.Head().order, w.engine.mayBeOvertaken(l, ev) && w.engine.overtaken(l, ev, w.laterOfResource(ev))
+	if d := w.engine.begin(l, ev, overtaken, w.now); d != nil {
+		a := attempt{l, d, fmt.Sprint(w.first(d.Offset), "/", order)}
 		w.checkDelivery(a, order)
-		w.running = append(w.running, a)
+		w.running, w.unrecorded[d.Offset] = append(w.running, a), true
 	}
 }
 
@@ -232,26 +249,30 @@ func (w *world) checkDelivery(a attempt, order uint32) {
 	w.check(w.config.Types.Match(a.Type), "%s is not selected", a.ID)
 	w.check(!slices.ContainsFunc(w.running, func(b attempt) bool { return b.ResourceID == resource }), "two handlers for %s", resource)
 	w.check(!w.finished[a.task], "%s came again after its success was stored", a.task)
-	w.check(a.Attempt == w.failures[a.task]+1, "%s has attempt %d after %d failures", a.task, a.Attempt, w.failures[a.task])
-	if saved, found := w.checkpoints[a.task]; found {
+	recovered := a.RecoveredFrom != 0 // it may have been a dead letter meanwhile
+	w.check(a.Attempt == w.failures[a.task]+1 || recovered, "%s has attempt %d after %d failures", a.task, a.Attempt, w.failures[a.task])
+	if saved, found := w.checkpoints[a.task]; found && !recovered {
 		w.check(string(a.Checkpoint()) == saved, "%s lost its checkpoint", a.task)
 	}
+	w.check(!recovered || !a.Stale || a.Mode == Every, "the recovered %s went back", a.ID)
 	if a.Replay {
 		retried := w.orders[order-1].Verb == verbRetry
 		w.check(!retried || !a.Stale || a.Mode == Every, "a retry of the replayed %s went back", a.ID)
 		return
 	}
-	if order == 0 && !w.reselects {
+	if recovered {
+		w.checkRecovered(a)
+	} else if order == 0 && !w.reselects {
 		w.check(a.Offset >= w.lastOffset[resource], "offset %d came after %d", a.Offset, w.lastOffset[resource])
 		w.lastOffset[resource] = a.Offset
 	}
 	if !sequence.Valid() {
-		w.check(!a.Stale, "%s has no sequence and is stale", a.ID)
+		w.check(!a.Stale || recovered, "%s has no sequence and is stale", a.ID)
 		return
 	}
 	late := sequence.Value < w.highest[resource]
 	w.check(!late || (a.Mode == Every && a.Stale), "sequence %d came after %d", sequence.Value, w.highest[resource])
-	w.check(late || !a.Stale || w.reselects, "%s is marked stale for nothing", a.ID)
+	w.check(late || !a.Stale || w.reselects || recovered, "%s is marked stale for nothing", a.ID)
 	w.highest[resource] = max(w.highest[resource], sequence.Value)
 }
 
@@ -300,26 +321,30 @@ func (w *world) commit() {
 func (w *world) store() {
 	w.disk = append(w.disk, *w.writing)
 	for _, c := range w.writingCalls {
-		switch {
+		delete(w.unrecorded, c.Offset)
+		switch first := w.first(c.Offset); {
 		case c.checkpoint != "":
 			w.checkpoints[c.task] = c.checkpoint
 		case errors.Is(c.err, errModel):
 			_, permanent := errors.AsType[*PermanentError](c.err)
 			w.failures[c.task]++
-			w.gaveUp[c.Offset] = w.gaveUp[c.Offset] || permanent || c.Attempt == w.config.Retry.Attempts
+			w.gaveUp[first] = w.gaveUp[first] || permanent || c.Attempt == w.config.Retry.Attempts
 		case c.err == nil && c.Replay:
-			key := fmt.Sprint(c.ReplayID, "/", c.Offset)
+			key := fmt.Sprint(c.ReplayID, "/", first)
 			w.check(!w.replayed[key], "replay %s took effect twice", key)
 			w.finished[c.task], w.replayed[key] = true, true
 		case c.err == nil:
 			w.finished[c.task] = true
-			w.effects[c.Offset]++
+			w.effects[first]++
 		}
 	}
 }
 
 // drain lets every handler succeed until nothing is left to do.
 func (w *world) drain() {
+	for len(w.unrecovered) > 0 {
+		w.bringBack()
+	}
 	if w.config.Types != nil {
 		w.reselects, w.config.Types = false, nil
 		w.crash()
@@ -352,9 +377,10 @@ func (w *world) checkEnd() {
 		return slices.ContainsFunc(w.orders, func(o order) bool { return w.replayed[fmt.Sprint(o.ID, "/", ev.Offset)] })
 	}
 	w.checkReplays()
-	for _, ev := range w.events {
+	originals := slices.DeleteFunc(slices.Clone(w.events), func(ev event.Event) bool { return w.first(ev.Offset) != ev.Offset })
+	for _, ev := range originals {
 		var sameID, sameChange, changeReplayed bool
-		for _, other := range w.events {
+		for _, other := range originals {
 			if other.Offset != ev.Offset {
 				same := other.ResourceID == ev.ResourceID && other.Sequence == ev.Sequence && ev.Sequence.Valid()
 				sameID = sameID || (other.ID == ev.ID && other.Offset < ev.Offset)
@@ -365,10 +391,17 @@ func (w *world) checkEnd() {
 		effects := w.effects[ev.Offset]
 		w.check(effects <= 1, "offset %d took effect %d times", ev.Offset, effects)
 		w.check(effects == 0 || (!sameID && !sameChange), "offset %d took effect, and so did its twin", ev.Offset)
-		fate := s.outcome(&ev, task{}).Fate
+		current, wasLost := ev, w.lost.Has(ev.Offset)
+		if wasLost {
+			current.Offset = readIdentity(s.tables.Get(identityTable, identityKey(&ev))).offset
+			w.check(current.Offset != 0, "offset %d was recovered and never read", ev.Offset)
+		}
+		fate := s.outcome(&current, task{}).Fate
+		gone := fate == Dead && readLetter(s.tables.Get(letterTable, offsetKey(current.Offset, 0))).diedOfLoss()
+		w.check(!gone, "offset %d was recovered and is still dead of its loss", ev.Offset)
 		w.check(map[Fate]bool{
 			Applied:   effects == 1 || replayed(ev),
-			Stale:     w.config.Mode == Latest && (ev.Sequence.Value < w.highest[ev.ResourceID] || w.reselects),
+			Stale:     w.config.Mode == Latest && (ev.Sequence.Value < w.highest[ev.ResourceID] || w.reselects || wasLost && w.hasLater(ev)),
 			Repeat:    sameChange || changeReplayed || replayed(ev),
 			Duplicate: sameID,
 			Conflict:  sameID,
@@ -382,7 +415,7 @@ func (w *world) checkEnd() {
 func (w *world) checkReplays() {
 	for _, o := range w.orders {
 		for offset := range w.effects {
-			due := o.Verb == verbReplay && offset <= o.Replay.To && !w.reselects
+			due := o.Verb == verbReplay && offset <= o.Replay.To && !w.reselects && !w.lost.Has(offset)
 			w.check(!due || w.replayed[fmt.Sprint(o.ID, "/", offset)] || w.gaveUp[offset], "replay %s missed offset %d", o.ID, offset)
 		}
 	}

@@ -2,7 +2,6 @@ package consumers
 
 import (
 	"cmp"
-	"fmt"
 	"hash/crc32"
 	"slices"
 	"time"
@@ -40,7 +39,9 @@ type rebuilder struct {
 	replays    []placed
 	queue      []placed
 	resources  map[journal.Key]resourceHistory
+	// seen are the stored events so far, and superseded the lost ones that they stand in for.
 	seen       offsets.Set
+	superseded []uint64
 
 	entry  uint64
 	report Rebuilt
@@ -75,7 +76,7 @@ func newRebuilder(left *journal.Salvaged, recorded ledger.Progress, saved *journ
 	if lost || left.Entry < recorded.Entry {
 		last, left.Intact = v.then, [len(left.Intact)]bool{}
 	}
-	v.last, v.recorded = last, recorded
+	v.last, v.recorded, v.moved = last, recorded, map[uint64]uint64{}
 	if !v.then.sameEvents(last.selection) || v.then.FormerPosition != last.FormerPosition {
 		v.recorded, v.then = ledger.Progress{}, summary{}
 	}
@@ -109,7 +110,7 @@ func (b *rebuilder) run(source eventSource) error {
 		}
 	}
 	// The rest are pruned, lost, or no longer selected.
-	for offset := range b.referenced().Without(b.seen).All() {
+	for offset := range b.referenced().Without(b.seen).Without(offsets.Of(b.superseded...)).All() {
 		ev, err := stillStored(source, offset)
 		if err != nil {
 			return err
@@ -182,7 +183,7 @@ func (b *rebuilder) visit(ev *event.Event) {
 	}
 	first := readIdentity(b.tables.Get(identityTable, key))
 	_, hasTask := b.firstTasks[ev.Offset]
-	named := hasTask || b.tables.Get(letterTable, at) != nil || b.evidence.recorded.Unfinished.Has(ev.Offset) || b.evidence.recorded.Dead.Has(ev.Offset)
+	named := hasTask || b.tables.Get(letterTable, at) != nil || b.evidence.names(ev.Offset)
 	if ev.Offset > b.Position && first.offset != ev.Offset && !named {
 		return // it has yet to be read under this selection
 	}
@@ -190,7 +191,8 @@ func (b *rebuilder) visit(ev *event.Event) {
 		b.seen.Append(ev.Offset)
 	}
 	// An event owns its identity unless an earlier one does that it has not replaced.
-	replaced := first.offset < ev.Offset && !b.seen.Has(first.offset) && named || ev.RecoveredFrom != 0 && ev.RecoveredFrom <= first.offset
+	needed := named || !b.evidence.provesFinished(ev.Offset) && !b.evidence.provesFinished(first.offset) && !b.pruned.Has(first.offset)
+	replaced := !b.seen.Has(first.offset) && needed || ev.RecoveredFrom != 0 && ev.RecoveredFrom <= first.offset
 	switch fate := b.dropped(ev.Offset); {
 	case first.offset == ev.Offset:
 	case fate == Duplicate || fate == Conflict:
@@ -208,12 +210,36 @@ func (b *rebuilder) visit(ev *event.Event) {
 		return
 	}
 	b.identify(ev)
-	b.settle(ev.Offset, ev)
+	lost := slices.DeleteFunc([]uint64{ev.RecoveredFrom, first.offset}, func(offset uint64) bool {
+		return offset == 0 || offset == ev.Offset || b.seen.Has(offset)
+	})
+	for _, offset := range lost {
+		b.inherit(ev.Offset, offset)
+	}
+	// A lost event keeps its task or dead letter, unless this one is sure to have taken them over.
+	if standing := b.settle(ev.Offset, ev); standing != finished || first.offset == ev.Offset {
+		for _, offset := range lost {
+			b.tables.Put(letterTable, offsetKey(offset, 0), nil)
+			b.superseded = append(b.superseded, offset)
+		}
+	}
+}
+
+// inherit gives an event what is known of the lost one that it stands in for.
+func (b *rebuilder) inherit(offset, lost uint64) {
+	if v := &b.evidence; offset > v.recorded.Position && v.names(lost) {
+		v.moved[offset] = lost
+	}
+	for _, table := range []journal.Table{letterTable, dropTable} {
+		if b.tables.Get(table, offsetKey(offset, 0)) == nil && !b.evidence.intact(table, offset) {
+			b.tables.Put(table, offsetKey(offset, 0), slices.Clone(b.tables.Get(table, offsetKey(lost, 0))))
+		}
+	}
 }
 
 // settle gives an offset the task or the dead letter that it should have. ev is
 // nil if the event is gone or unreadable.
-func (b *rebuilder) settle(offset uint64, ev *event.Event) {
+func (b *rebuilder) settle(offset uint64, ev *event.Event) standing {
 	at := offsetKey(offset, 0)
 	var t *task
 	var l *letter
@@ -247,6 +273,7 @@ func (b *rebuilder) settle(offset uint64, ev *event.Event) {
 	if ev != nil && b.selects(ev) && (standing == finished || standing == dead) {
 		b.restoreResource(p, ev, standing)
 	}
+	return standing
 }
 
 // restoreResource repeats what an event that has had its turn did to its resource.
@@ -282,58 +309,4 @@ func (b *rebuilder) addLetter(p placed, reason string) {
 	b.Died++
 	b.report.Dead++
 	b.tables.Put(letterTable, at, letter{resource: p.resource, serial: b.Died, diedAt: b.now, progress: past}.append(nil))
-}
-
-// storeQueue puts the tasks back. Unless all of their rows are intact they go in
-// the order of their offsets, and without those of replays: one that had ended
-// would take its resource back to an old state.
-func (b *rebuilder) storeQueue() {
-	intact := !slices.ContainsFunc(taskTable.Shards(), func(shard journal.Shard) bool { return !b.left.Intact[shard] })
-	if intact {
-		for _, p := range b.replays {
-			b.tables.Put(taskTable, p.key(), p.append(nil, p.resource))
-		}
-	} else if slices.ContainsFunc(b.orders, func(o order) bool { return o.Verb == verbReplay }) && b.evidence.last.Tasks > uint64(len(b.queue)) {
-		b.unknown("a replay may have lost events that it had queued; give it again if it had not ended")
-	}
-	slices.SortFunc(b.queue, func(p, q placed) int { return cmp.Compare(p.original, q.original) })
-	for _, p := range b.queue {
-		// A recovered event is compared with the later ones when its turn comes.
-		if !p.certain && p.original == p.offset && b.resources[p.resource].last > p.offset {
-			b.addLetter(p, outOfOrderError)
-			continue
-		}
-		if !intact || p.ticket == 0 {
-			b.Tickets++
-			p.ticket = b.Tickets
-		}
-		b.tables.Put(taskTable, p.key(), p.append(nil, p.resource))
-		if b.report.Queued++; !p.certain {
-			b.report.Uncertain++
-		}
-	}
-}
-
-func (b *rebuilder) noteUnknowns() {
-	switch v := &b.evidence; {
-	case len(b.Sources) == 0:
-		b.unknown("nothing says how far the consumer had got, so it starts again at the first stored event")
-	case v.last.Holder != nil && !slices.Contains(b.left.Intact[:], true):
-		b.unknown("it may have delivered events after offset %d in its last moments; those are delivered again", b.Position)
-	}
-	if lost := b.evidence.last.Dead - min(b.evidence.last.Dead, b.Dead); lost > 0 && !b.evidence.deathsLost {
-		b.unknown("%d dead letters are lost, and nothing says which events they were; a replay delivers them with the others", lost)
-	}
-	if slices.ContainsFunc(identityTable.Shards(), func(shard journal.Shard) bool { return !b.left.Intact[shard] }) {
-		if len(b.pruned) > 0 {
-			b.unknown("it may have forgotten events that were pruned, and would deliver one again if its sender did")
-		}
-		if b.FormerPosition > 0 {
-			b.unknown("it may have forgotten events that it no longer selects, and would deliver them again if it did")
-		}
-	}
-}
-
-func (b *rebuilder) unknown(format string, args ...any) {
-	b.report.Unknown = append(b.report.Unknown, fmt.Sprintf(format, args...))
 }

@@ -1,8 +1,10 @@
 package consumers
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/ordering"
@@ -72,4 +74,65 @@ func (b *rebuilder) merged(table journal.Table, key journal.Key, saved fields) [
 	default:
 		return saved
 	}
+}
+
+// storeQueue puts the tasks back. Unless all of their rows are intact they go in
+// the order of their offsets, and without those of replays: one that had ended
+// would take its resource back to an old state.
+func (b *rebuilder) storeQueue() {
+	intact := b.isIntact(taskTable)
+	if intact {
+		for _, p := range b.replays {
+			b.tables.Put(taskTable, p.key(), p.append(nil, p.resource))
+		}
+	}
+	slices.SortFunc(b.queue, func(p, q placed) int { return cmp.Compare(p.original, q.original) })
+	for _, p := range b.queue {
+		// A recovered event is compared with the later ones when its turn comes.
+		if !p.certain && p.original == p.offset && b.resources[p.resource].last > p.offset {
+			b.addLetter(p, outOfOrderError)
+			continue
+		}
+		if !intact || p.ticket == 0 {
+			b.Tickets++
+			p.ticket = b.Tickets
+		}
+		b.tables.Put(taskTable, p.key(), p.append(nil, p.resource))
+		if b.report.Queued++; !p.certain {
+			b.report.Uncertain++
+		}
+	}
+}
+
+func (b *rebuilder) noteUnknowns() {
+	switch v := &b.evidence; {
+	case len(b.Sources) == 0:
+		b.unknown("nothing says how far the consumer had got, so it starts again at the first stored event")
+	case v.last.Holder != nil && !slices.Contains(b.left.Intact[:], true):
+		b.unknown("it may have delivered events after offset %d in its last moments; those are delivered again", b.Position)
+	}
+	certain := b.report.Queued - b.report.Uncertain
+	tasksLost := !b.isIntact(taskTable) && b.evidence.last.Tasks > certain
+	if (tasksLost || b.evidence.deathsLost) && slices.ContainsFunc(b.orders, func(o order) bool { return o.Verb == verbReplay }) {
+		b.unknown("a replay may have lost events that it had queued, or dead letters; start it again if it had not ended")
+	}
+	if lost := b.evidence.last.Dead - min(b.evidence.last.Dead, b.Dead); lost > 0 && !b.evidence.deathsLost {
+		b.unknown("%d dead letters are lost, and nothing says which events they were; a replay delivers them with the others", lost)
+	}
+	if !b.isIntact(identityTable) {
+		if len(b.pruned) > 0 {
+			b.unknown("it may have forgotten events that were pruned, and would deliver one again if its sender did")
+		}
+		if b.FormerPosition > 0 {
+			b.unknown("it may have forgotten events that it no longer selects, and would deliver them again if it did")
+		}
+	}
+}
+
+func (b *rebuilder) isIntact(table journal.Table) bool {
+	return !slices.ContainsFunc(table.Shards(), func(shard journal.Shard) bool { return !b.left.Intact[shard] })
+}
+
+func (b *rebuilder) unknown(format string, args ...any) {
+	b.report.Unknown = append(b.report.Unknown, fmt.Sprintf(format, args...))
 }

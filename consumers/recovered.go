@@ -130,7 +130,10 @@ func (e *engine) mayBeOvertaken(l *lane, ev *event.Event) bool {
 func (e *engine) overtaken(l *lane, ev *event.Event, others []event.Event) bool {
 	behind := map[uint64]bool{}
 	for _, t := range l.Items[1:] {
-		behind[t.offset] = true
+		// A replay does not make up for a first delivery that is out of turn.
+		if t.replay == 0 || l.Head().replay != 0 {
+			behind[t.offset] = true
+		}
 	}
 	for i := range others {
 		other := &others[i]

@@ -17,7 +17,7 @@ import (
 
 // recheckInterval is how often damaged state is read again although nothing seems
 // to have changed, as a server that comes back may have what was missing.
-const recheckInterval = time.Minute
+const recheckInterval = 30 * time.Second
 
 // Run runs a consumer until ctx ends, then gives running handlers the grace
 // period, stores their outcomes and returns nil. Of several copies with one

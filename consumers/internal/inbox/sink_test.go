@@ -52,6 +52,18 @@ func TestSinkOrdersByArrivalWhereSequencesDoNot(t *testing.T) {
 	})
 }
 
+func TestSinkOrdersARecoveredEventByItsOriginalOffset(t *testing.T) {
+	onEveryDatabase(t, func(t *testing.T, db *database) {
+		all := stored(consumers.Every, "a lost", "a newer", "b lost", "b newer")
+		for _, lost := range []*consumers.Delivery{all[0], all[2]} {
+			lost.RecoveredFrom, lost.Offset, lost.ReceivedAt = lost.Offset, lost.Offset+10, lost.ReceivedAt.Add(time.Hour)
+		}
+		deliver(t, db.sink, all[1], all[0], all[2], all[3])
+		require.Equal(t, []string{"a -1 a newer", "b -1 b newer"}, db.states())
+		require.Equal(t, []string{"a lost"}, db.column(`SELECT id FROM bridge_events WHERE stream_offset = 11`))
+	})
+}
+
 func TestReapplyRebuildsTheSinksTables(t *testing.T) {
 	onEveryDatabase(t, func(t *testing.T, db *database) {
 		all := stored(consumers.Every, "a2", "a1", "b")

@@ -12,7 +12,7 @@ import (
 
 const (
 	// electionWait is how long a replica gets to become the leader.
-	electionWait = 10 * time.Second
+	electionWait = 5 * time.Second
 	electionPoll = 25 * time.Millisecond
 )
 
@@ -104,17 +104,14 @@ func (j *Journal) OnAnyReplica(ctx context.Context, read func() error) error {
 		return err
 	}
 	for _, replica := range cluster.Replicas {
-		if replica.Offline || !replica.Current {
+		if replica.Offline || j.moveLeader(ctx, replica.Name) != nil {
 			continue
-		}
-		if err := j.moveLeader(ctx, replica.Name); err != nil {
-			return fmt.Errorf("read stream %s on %s, as %s lacks a part of it: %w", j.streamName(), replica.Name, cluster.Leader, err)
 		}
 		if err = read(); !errors.Is(err, ErrDamaged) {
 			break
 		}
 	}
-	return err
+	return cmp.Or(ctx.Err(), err)
 }
 
 // moveLeader returns once the given server leads the journal's stream.

@@ -19,7 +19,7 @@ import (
 )
 
 // tiny makes a few commits go through every cut, fold and compaction.
-var tiny = limits{logPart: 60, shardPart: 60, batchParts: 3, tailBytes: 400, tailEntries: 6, shardBytes: 150, additions: 4}
+var tiny = Limits{LogPart: 60, ShardPart: 60, BatchParts: 3, TailBytes: 400, TailEntries: 6, ShardBytes: 150, Additions: 4}
 
 const unused Table = MaxTables - 1
 
@@ -32,7 +32,7 @@ func create(t *testing.T, js jetstream.JetStream, name string) *Journal {
 func load(t *testing.T, j *Journal) (*State, *Writer) {
 	state, w, err := j.Load(t.Context(), unused)
 	require.NoError(t, err)
-	w.limits = tiny
+	w.Limits = tiny
 	return state, w
 }
 
@@ -168,7 +168,7 @@ func TestWriteWhoseAnswerWasLostIsNotRepeated(t *testing.T) {
 		earlierTry := *w
 		earlierTry.tail = nil
 		require.NoError(t, earlierTry.Commit(t.Context(), json.RawMessage(strconv.Itoa(n)), changes[n]))
-		w.limits.batchParts = 100
+		w.Limits.BatchParts = 100
 		require.NoError(t, w.Commit(t.Context(), json.RawMessage(strconv.Itoa(n)), changes[n]))
 		require.Equal(t, earlierTry.sequence, w.sequence)
 	}

@@ -20,14 +20,14 @@ const tidyPatience = 3 * time.Second
 // are those of a commit, or [ErrDamaged] if a shard has lost rows. The writer can
 // still commit after that.
 func (w *Writer) Tidy(ctx context.Context) error {
-	if len(w.tail) >= w.limits.tailBytes || w.tailEntries >= w.limits.tailEntries || w.unsized {
+	if len(w.tail) >= w.Limits.TailBytes || w.tailEntries >= w.Limits.TailEntries || w.unsized {
 		return w.fold(ctx)
 	}
 	for shard := range w.shards {
 		// Waiting until a shard has doubled keeps the total cost linear.
 		size := &w.shards[shard]
-		doubled := size.added >= max(size.base, w.limits.shardBytes) && !slices.Contains(w.Settled, Shard(shard).table())
-		if doubled || size.additions >= w.limits.additions {
+		doubled := size.added >= max(size.base, w.Limits.ShardBytes) && !slices.Contains(w.Settled, Shard(shard).table())
+		if doubled || size.additions >= w.Limits.Additions {
 			return w.compact(ctx, Shard(shard))
 		}
 	}

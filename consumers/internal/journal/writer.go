@@ -21,20 +21,20 @@ import (
 // journal, or that the journal is gone. The writer is of no more use.
 var ErrFenced = errors.New("another copy has taken over")
 
-// limits are the sizes at which a writer cuts, folds and compacts.
-type limits struct {
+// Limits are the sizes at which a writer cuts, folds and compacts.
+type Limits struct {
 	// A log entry should fit one message, which syncs sooner than a batch. Shards
 	// are cut smaller, since a reader has hundreds of messages in flight.
-	logPart, shardPart     int
-	batchParts             int
-	tailBytes, tailEntries int
-	shardBytes, additions  int
+	LogPart, ShardPart     int
+	BatchParts             int
+	TailBytes, TailEntries int
+	ShardBytes, Additions  int
 }
 
-var defaultLimits = limits{
-	logPart: 128 << 10, shardPart: 16 << 10, batchParts: commit.MaxBatch / 2,
-	tailBytes: 4 << 20, tailEntries: 2048,
-	shardBytes: 128 << 10, additions: 256,
+var defaultLimits = Limits{
+	LogPart: 128 << 10, ShardPart: 16 << 10, BatchParts: commit.MaxBatch / 2,
+	TailBytes: 4 << 20, TailEntries: 2048,
+	ShardBytes: 128 << 10, Additions: 256,
 }
 
 // Writer appends to a journal. Each write names the stream's last sequence, so
@@ -48,16 +48,16 @@ type Writer struct {
 	// Settled are the tables whose rows are seldom replaced, so that compacting
 	// them would free little.
 	Settled []Table
+	Limits  Limits
 
 	layout
 	journal *Journal
 	id      string
-	limits  limits
 	orders  []json.RawMessage
 }
 
 func newWriter(j *Journal, l layout) *Writer {
-	return &Writer{layout: l, journal: j, id: rand.Text()[:10], limits: defaultLimits}
+	return &Writer{layout: l, journal: j, id: rand.Text()[:10], Limits: defaultLimits}
 }
 
 // Commit stores a new summary together with changes to rows.
@@ -93,10 +93,17 @@ func (w *Writer) write(ctx context.Context, records ...record) error {
 	for _, r := range records {
 		parts = append(parts, w.cut(r)...)
 	}
-	for batch := range slices.Chunk(parts, w.limits.batchParts) {
-		if err := w.publish(ctx, batch); err != nil {
+	for len(parts) > 0 {
+		batch := parts[:min(len(parts), w.Limits.BatchParts)]
+		err := w.publish(ctx, batch)
+		if limit, refused := commit.BatchLimit(err); refused && len(batch) > 1 {
+			w.Limits.BatchParts = min(limit, len(batch)-1)
+			continue
+		}
+		if err != nil {
 			return err
 		}
+		parts = parts[len(batch):]
 		for _, p := range batch {
 			w.sequence++
 			if p.header.Entry == 0 {
@@ -115,9 +122,9 @@ func (w *Writer) write(ctx context.Context, records ...record) error {
 }
 
 func (w *Writer) cut(r record) []part {
-	subject, limit := w.journal.logSubject(), w.limits.logPart
+	subject, limit := w.journal.logSubject(), w.Limits.LogPart
 	if r.header.Entry == 0 {
-		subject, limit = w.journal.shardSubject(r.header.Shard), w.limits.shardPart
+		subject, limit = w.journal.shardSubject(r.header.Shard), w.Limits.ShardPart
 	}
 	var parts []part
 	h, rest := r.header, r.rows
@@ -143,8 +150,8 @@ func (w *Writer) publish(ctx context.Context, batch []part) error {
 		try, cancel := context.WithTimeout(ctx, patience)
 		_, err := commit.Atomic(try, w.journal.js, msgs)
 		cancel()
-		if err == nil {
-			return nil
+		if _, tooLarge := commit.BatchLimit(err); err == nil || tooLarge {
+			return err
 		}
 		if errors.Is(err, context.DeadlineExceeded) && len(batch) > 1 {
 			patience = min(2*patience, time.Minute)
