@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -90,10 +91,11 @@ func TestMessagesKeepTheirOrderUnderAnyBatchLimit(t *testing.T) {
 
 func TestConcurrentWritesAreStoredOnceUnderAnyBatchLimit(t *testing.T) {
 	t.Parallel()
-	for _, limit := range []int{1, 3, 20} {
+	for limit, wantBatched := range map[int]int{1: 0, 3: 0, 20: 400} {
 		js, s := newStream(t, limit)
 		writer, msgs := commit.NewWriter(js, commit.Options{Atomic: true}), messages(400)
 		acks := make([]commit.Ack, len(msgs))
+		release := writer.Hold()
 		var group sync.WaitGroup
 		for i, msg := range msgs {
 			group.Go(func() {
@@ -103,7 +105,9 @@ func TestConcurrentWritesAreStoredOnceUnderAnyBatchLimit(t *testing.T) {
 				assert.False(t, acks[i].Duplicate)
 			})
 		}
+		require.Eventually(t, func() bool { return writer.Waiting() == len(msgs) }, time.Minute, time.Millisecond)
+		release()
 		group.Wait()
-		requireStored(t, s, msgs, acks)
+		require.Equal(t, wantBatched, requireStored(t, s, msgs, acks), limit)
 	}
 }
