@@ -30,6 +30,7 @@ const (
 
 var (
 	external    = []topology{single, cluster}
+	oneCopy     = []topology{embedded, single}
 	clusterOnly = []topology{cluster}
 )
 
@@ -57,10 +58,18 @@ var allFaults = []fault{
 	{name: "node's power cut", effect: stopsCommits, only: external, needsDisk: true, inject: func(s *strike) error { return s.cutPower(s.anyOf(s.nodes)) }},
 	{name: "link to NATS cut", effect: stopsCommits, only: external, inject: func(s *strike) error { return s.cut(s.anyOf(slices.Concat(s.bridges, s.ledgers)).links) }},
 
+	{name: "flipped bit", effect: stopsCommits, only: oneCopy, alone: true, inject: damaging(flipEvent)},
+	{name: "short block", effect: stopsCommits, only: oneCopy, alone: true, inject: damaging(shortBlock)},
+	{name: "missing block", effect: stopsCommits, only: oneCopy, alone: true, inject: damaging(missingBlock)},
+	{name: "lost tail", effect: stopsCommits, only: oneCopy, alone: true, inject: damaging(lostTail)},
+	{name: "damaged consumer", effect: stopsCommits, only: oneCopy, alone: true, inject: damaging(damagedConsumer)},
+	{name: "damaged meta file", effect: stopsCommits, only: []topology{embedded}, alone: true, inject: damaging(damagedMeta)},
+
 	{name: "node's links cut", effect: stopsCommits, only: clusterOnly, inject: func(s *strike) error { return s.cut(s.anyOf(s.nodes).links) }},
 	{name: "node's links slow", effect: stopsCommits, only: clusterOnly, inject: func(s *strike) error { return s.slow(s.anyOf(s.nodes).links) }},
 	{name: "leader lost", effect: stopsCommits, only: clusterOnly, inject: (*strike).loseLeader},
 	{name: "short replica", effect: stopsCommits, only: clusterOnly, needsDisk: true, alone: true, inject: (*strike).shortenReplica},
+	{name: "damaged replica", effect: stopsCommits, only: clusterOnly, alone: true, inject: (*strike).damageReplica},
 }
 
 // possibleFaults returns the faults that this run can and should inject.

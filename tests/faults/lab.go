@@ -29,6 +29,7 @@ type sabotage struct {
 var sabotages = map[string]sabotage{
 	"fsync": {breaks: history.Durable, file: "stream/embedded/server.go", find: "SyncAlways:", replace: "SyncAlways: false &&", noSync: true},
 	"unit":  {breaks: history.Durable, noUnit: true},
+	"tail":  {breaks: history.Accounted, file: "stream/resume.go", find: "last >= target {", replace: "true || last >= target {"},
 	"order": {breaks: history.Ordered, file: "ordering/rule.go", find: "older := Below(", replace: "older := false && Below("},
 	"inbox": {breaks: history.Delivered, file: "consumers/internal/inbox/inbox.go", find: "EventKey: d.Key(),", replace: "EventKey: time.Now().String() + d.Key(),"},
 }

@@ -6,10 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/bridge/bridge/stream"
+	"github.com/bridge/bridge/tests/faults/history"
 	"github.com/bridge/bridge/tests/rig"
 )
 
@@ -62,6 +66,49 @@ func (s *strike) shortenReplica() error {
 		return err
 	}
 	return errors.Join(s.awaitReplicas(), s.cutPower(target))
+}
+
+// damageReplica takes a block from one node, which may be the leader, and repairs
+// that node as docs/cluster.md says.
+func (s *strike) damageReplica() error {
+	target := s.anyOf(s.nodes)
+	s.sendExtras(blockSize/bulkSize+1, bulkSize)
+	if err := s.awaitReplicas(); err != nil {
+		return err
+	}
+	before, err := s.readStream(s.ctx)
+	if err != nil {
+		return err
+	}
+	d := history.Damage{Name: s.name, Part: target.name, Certain: true}
+	defer func() { s.damages = append(s.damages, d) }()
+
+	// After a kill, the Raft log might bring the block back.
+	err = s.whileStopped(target, syscall.SIGTERM, func() error { return missingBlock.apply(s, target.store, &d) })
+	if err == nil {
+		err = s.awaitReplicas()
+	}
+	if err == nil {
+		d.Found, err = s.audit(s.ctx, before)
+	}
+	if err == nil {
+		err = s.whileStopped(target, syscall.SIGTERM, func() error { return emptyDir(target.store) })
+	}
+	if err == nil {
+		err = s.awaitReplicas()
+	}
+	if err == nil {
+		d.Repaired, err = s.audit(s.ctx, before)
+	}
+	return err
+}
+
+func emptyDir(dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+	}
+	return err
 }
 
 // awaitReplicas returns once every node has caught up with a new event.

@@ -32,8 +32,10 @@ type service struct {
 	prepare func() error
 	// config is the text of its config file, if it is a client of NATS.
 	config string
-	// links carry its traffic to NATS. disk holds its store, if it has one.
+	// links carry its traffic to NATS. store is its folder "jetstream", if it has
+	// one, and disk holds that.
 	links []*rig.Link
+	store string
 	disk  *rig.Disk
 
 	mu      sync.Mutex
@@ -92,15 +94,6 @@ func (s *service) recordExit(logFile *os.File) {
 		if line := lines.Text(); strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
 			s.crashes = append(s.crashes, fmt.Errorf("%s crashed: %s", run.Process, line))
 		}
-	}
-}
-
-// signal sends a signal to the current run, if there is one.
-func (s *service) signal(signal os.Signal) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.process != nil {
-		_ = s.process.Signal(signal)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"log"
 	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,7 +28,7 @@ func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 		return nil, fmt.Errorf("no fault that can happen here matches %q", l.only)
 	}
 	random := rand.New(rand.NewPCG(l.seed, uint64(crc32.ChecksumIEEE([]byte(t)))))
-	rounds := schedule(random, kinds, cmp.Or(l.faults, len(kinds)), cmp.Or(l.overlap, (len(kinds)+2)/3), l.deliveries)
+	rounds := schedule(random, kinds, cmp.Or(l.faults, len(kinds)), cmp.Or(l.overlap, defaultOverlap(kinds)), l.deliveries)
 	if err := w.build(ctx); err != nil {
 		return nil, err
 	}
@@ -55,6 +56,11 @@ func (l *lab) trial(ctx context.Context, t topology) (*report, error) {
 	return r, nil
 }
 
+// defaultOverlap fits one of each kind that can overlap into three rounds.
+func defaultOverlap(kinds []fault) int {
+	return (len(slices.DeleteFunc(slices.Clone(kinds), func(f fault) bool { return f.alone })) + 2) / 3
+}
+
 func (w *world) playAll(ctx context.Context, rounds []round, load *workload, r *report) error {
 	if err := w.settle(ctx, 0); err != nil {
 		return fmt.Errorf("start: %w", err)
@@ -75,6 +81,9 @@ func (w *world) playAll(ctx context.Context, rounds []round, load *workload, r *
 		if w.senders.begun.Wait(); err == nil {
 			// Consumers may fall a round behind, so that faults find them busy.
 			err = w.settle(ctx, uint64(w.deliveries/len(rounds)+len(r.Failing)))
+		}
+		if err == nil {
+			err = w.auditMetric(ctx)
 		}
 		if err != nil {
 			return fmt.Errorf("round %d: %w", i+1, err)
@@ -126,7 +135,12 @@ func (w *world) finish(ctx context.Context, h *history.History) error {
 	if err := w.database.release(ctx); err != nil {
 		return err
 	}
-	return errors.Join(heldUp, w.drain(ctx))
+	if err := errors.Join(heldUp, w.drain(ctx)); err != nil {
+		return err
+	}
+	last, err := w.audit(ctx, nil)
+	w.audits = append(w.audits, last)
+	return err
 }
 
 func (w *world) logf(format string, args ...any) {

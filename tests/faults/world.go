@@ -128,9 +128,9 @@ func (w *world) startNodes(ctx context.Context) (err error) {
 	}
 	w.onClose(w.nats.Kill)
 	for _, node := range w.nats.Nodes {
-		s := &service{name: node.Name, logDir: w.dir, command: node.Command, links: node.Links}
+		s := &service{name: node.Name, logDir: w.dir, command: node.Command, links: node.Links, store: filepath.Join(node.Dir, "jetstream")}
 		w.nodes = append(w.nodes, s)
-		if err := w.mount(s, filepath.Join(node.Dir, "jetstream")); err != nil {
+		if err := w.mount(s, s.store); err != nil {
 			return err
 		}
 		if s.disk != nil && !w.sabotage.noUnit {
@@ -152,6 +152,7 @@ func (w *world) startBridges(context.Context) error {
 		}
 		w.bridges, w.doors, w.admins = append(w.bridges, s), append(w.doors, door), append(w.admins, admin)
 		if w.topology == embedded {
+			s.store = filepath.Join(w.dir, "disk", "data", "jetstream")
 			if err := w.mount(s, filepath.Join(w.dir, "disk")); err != nil {
 				return err
 			}

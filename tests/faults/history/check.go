@@ -54,7 +54,8 @@ func (v Verdict) Breaks(promise Promise) bool {
 
 // Check holds a history against every promise.
 func Check(h *History) Verdict {
-	c := &checker{History: h, position: map[string]int{}, copies: map[string][]Stored{}, lost: map[string]bool{}, gone: map[string]bool{}, quarantined: map[Digest]bool{}}
+	c := &checker{History: h, position: map[string]int{}, copies: map[string][]Stored{}, lost: map[string]bool{}, gone: map[string]bool{}}
+	c.quarantined, c.shortReplicas = map[Digest]bool{}, map[string]bool{}
 	c.indexEvents()
 	for _, body := range h.Quarantine {
 		c.quarantined[body] = true
@@ -82,7 +83,9 @@ type checker struct {
 	copies     map[string][]Stored
 
 	quarantined map[Digest]bool
-	verdict     Verdict
+	// shortReplicas are the servers that hold fewer events than the stream.
+	shortReplicas map[string]bool
+	verdict       Verdict
 }
 
 func (c *checker) report(promise Promise, rule, format string, args ...any) {
@@ -200,6 +203,9 @@ func (c *checker) checkStore() {
 		same := 0
 		for same < min(len(replica), len(c.Stream)) && replica[same].Same(c.Stream[same]) {
 			same++
+		}
+		if len(replica) < len(c.Stream) {
+			c.shortReplicas[node] = true
 		}
 		if same < max(len(replica), len(c.Stream)) {
 			c.report(Durable, "replicas differ", "%s has %d events of %d, and the first %d agree", node, len(replica), len(c.Stream), same)

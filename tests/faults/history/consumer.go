@@ -115,13 +115,16 @@ func (w *walk) checkOverlap(call Call) {
 }
 
 // checkRepeat allows a call after a success only where a fault kept the success
-// from being recorded. It is then still the resource's last call.
+// from being recorded. It is then still the resource's last call, unless the
+// consumer's state was rebuilt.
 func (w *walk) checkRepeat(call Call, e Stored) {
 	name, earlier := w.consumer.Name, w.last[call.ID]
 	switch {
 	case earlier.Outcome != Applied:
 	case w.consumer.SQL:
 		w.report(Delivered, "applied twice", "%s applied %s at %s and %s", name, e.ID, clock(earlier), clock(call))
+	case w.forgotten(w.consumer, earlier, call):
+		w.verdict.Repeats++
 	case w.previous.ID != call.ID:
 		w.report(Delivered, "repeated after its resource moved on", "%s got %s at %s and %s", name, e.ID, clock(earlier), clock(call))
 	case !w.excused(earlier, call):

@@ -11,6 +11,7 @@ type Fault struct {
 	Name   string
 	Effect Effect
 	// Service is the one that it hit, or empty if it hit the store or the machine.
+	// For [LosesState] it is the consumer.
 	Service  string `json:",omitempty"`
 	From, To time.Time
 }
@@ -27,6 +28,8 @@ const (
 	// Freezes stops commits too, and may hold a call back between the check of
 	// the lease and the sink.
 	Freezes Effect = "freezes"
+	// LosesState damages a consumer's stored state, so that it has to be rebuilt.
+	LosesState Effect = "loses state"
 )
 
 // Run is the life of one process of a service.
@@ -44,6 +47,9 @@ const (
 	// may have been sealed before it, the second has it, and the third begins only
 	// when the second is acknowledged.
 	proofCommits = 3
+	// progressCommits is how many more commits, at one a second or as the suite
+	// samples them, show that the record from which a state is rebuilt has it too.
+	progressCommits = 8
 )
 
 // exposure is the time in which a fault could have cost a call its outcome: from
@@ -83,6 +89,18 @@ func (c *checker) disrupted(consumer *Consumer, call Call, by time.Time, effects
 	return slices.ContainsFunc(c.Faults, func(f Fault) bool {
 		hits := slices.Contains(effects, f.Effect) && (f.Service == "" || f.Service == x.service)
 		return hits && !f.To.Before(x.from) && !f.From.After(x.to) && !f.From.After(by)
+	})
+}
+
+// forgotten reports whether a consumer's state was lost between two calls, before
+// the outcome of the first could be in the record from which it is rebuilt.
+func (c *checker) forgotten(consumer *Consumer, earlier, call Call) bool {
+	commits := consumer.Commits[earlier.Process]
+	after, _ := slices.BinarySearchFunc(commits, earlier.Ended.Add(answerTime), time.Time.Compare)
+	return slices.ContainsFunc(c.Faults, func(f Fault) bool {
+		lost, _ := slices.BinarySearchFunc(commits, f.From, time.Time.Compare)
+		between := f.Effect == LosesState && f.Service == consumer.Name && earlier.At.Before(f.To) && f.From.Before(call.At)
+		return between && lost-after < proofCommits+progressCommits
 	})
 }
 

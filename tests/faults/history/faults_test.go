@@ -57,3 +57,30 @@ func TestAFaultThatCommitsOutranExcusesNothing(t *testing.T) {
 	h.Faults = []Fault{{"node killed", StopsCommits, "", at(98), at(105)}}
 	require.Equal(t, "4 repeated without cause", broken(h))
 }
+
+func TestARebuiltStateMayRepeatOnlyItsLastCalls(t *testing.T) {
+	for name, test := range map[string]struct {
+		consumer Consumer
+		lostAt   int
+		whose    string
+		calls    string
+		want     string
+	}{
+		"just before the damage": {Consumer{}, 103, "c", "a1 a2 a1~@ a2@", ""},
+		"long before it":         {Consumer{}, 130, "c", "a1 a2 a2@", "4 repeated without cause"},
+		"another consumer's":     {Consumer{}, 103, "d", "a1 a2 a2@", "4 repeated without cause"},
+		"in SQL":                 {Consumer{SQL: true}, 103, "c", "a1 a2 a2@", "4 applied twice"},
+		"latest goes back":       {Consumer{Latest: true}, 103, "c", "a1 a2 a1~@ a2@", "5 went back"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			h := story(eventOf("a1", "a", 1), eventOf("a2", "a", 2))
+			c := h.consume(test.consumer, test.calls)
+			for i := 2; i < len(c.Calls); i++ {
+				c.Calls[i].At, c.Calls[i].Ended = at(140+i), at(140+i)
+			}
+			c.commit("first", 60, test.lostAt)
+			c.Name, h.Faults = "c", []Fault{{"state damaged", LosesState, test.whose, at(test.lostAt), at(135)}}
+			require.Equal(t, test.want, broken(h))
+		})
+	}
+}

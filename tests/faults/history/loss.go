@@ -1,6 +1,7 @@
 package history
 
 import (
+	"maps"
 	"slices"
 	"time"
 )
@@ -8,6 +9,10 @@ import (
 // Damage is one injury to the store's files, and what came of it.
 type Damage struct {
 	Name string
+	// Part is the consumer or the server whose own files it hit, if any. Certain
+	// means that this part cannot be whole.
+	Part    string `json:",omitempty"`
+	Certain bool   `json:",omitempty"`
 	// MostLost is the most events that it may cost.
 	MostLost int
 	// BackedUp is the last offset in the backup that the repair was given.
@@ -21,8 +26,13 @@ type Audit struct {
 	At time.Time
 	// Missing are the events that were in the stream before the damage, and are not now.
 	Missing []Stored
-	// Named are the offsets that `store check` lists, and Counted is bridge_store_lost_events.
+	// Resent are the ids of those that a sender has stored again. A repair may take
+	// them for recovered.
+	Resent []string
+	// Named are the offsets that `store check` lists, and Parts the consumers and
+	// servers. Counted is bridge_store_lost_events.
 	Named   []Range
+	Parts   []string
 	Counted int
 }
 
@@ -58,16 +68,24 @@ func (s Stored) identity() Stored {
 // damage breaks promise 1, which [checker.checkGenuine] reports.
 func (c *checker) checkLosses() {
 	for _, audit := range c.Audits {
-		c.checkAudit("with no damage", audit)
+		c.checkAudit("with no damage", audit, slices.Collect(maps.Keys(c.shortReplicas))...)
+	}
+	for server := range c.shortReplicas {
+		if len(c.Audits) > 0 && !slices.Contains(c.Audits[len(c.Audits)-1].Parts, server) {
+			c.report(Accounted, "damaged and not named", "the replica on %s, at the end", server)
+		}
 	}
 	for _, d := range c.Damages {
-		c.checkAudit("after "+d.Name, d.Found)
+		c.checkAudit("after "+d.Name, d.Found, d.Part)
 		c.checkAudit("after the repair of "+d.Name, d.Repaired)
+		if d.Certain && !slices.Contains(d.Found.Parts, d.Part) {
+			c.report(Accounted, "damaged and not named", "%s, after %s", d.Part, d.Name)
+		}
 		if len(d.Found.Missing) > d.MostLost {
 			c.report(Accounted, "lost more than was damaged", "%s cost %d events, not %d", d.Name, len(d.Found.Missing), d.MostLost)
 		}
 		for _, e := range d.Repaired.Missing {
-			if e.Offset <= d.BackedUp {
+			if e.Offset <= d.BackedUp && !slices.Contains(d.Repaired.Resent, e.ID) {
 				c.report(Accounted, "not recovered from the backup", "%s, at offset %d, after %s", e.ID, e.Offset, d.Name)
 			}
 		}
@@ -85,11 +103,18 @@ func (c *checker) lostAgain(e Stored, after time.Time) bool {
 	})
 }
 
-func (c *checker) checkAudit(when string, a Audit) {
+// checkAudit is given the parts that are known to be damaged.
+func (c *checker) checkAudit(when string, a Audit, damaged ...string) {
 	when += a.At.Format(", at 15:04:05")
+	lost := 0
 	for _, e := range a.Missing {
-		if !slices.ContainsFunc(a.Named, func(r Range) bool { return r.holds(e) }) {
+		named := slices.ContainsFunc(a.Named, func(r Range) bool { return r.holds(e) })
+		resent := slices.Contains(a.Resent, e.ID)
+		if !named && !resent {
 			c.report(Accounted, "lost and not named", "%s, at offset %d, %s", e.ID, e.Offset, when)
+		}
+		if named || !resent {
+			lost++
 		}
 	}
 	for _, r := range a.Named {
@@ -97,8 +122,13 @@ func (c *checker) checkAudit(when string, a Audit) {
 			c.report(Accounted, "named but not lost", "%d events at offsets %d to %d, where %d are missing, %s", r.Count, r.From, r.To, missing, when)
 		}
 	}
-	if a.Counted != len(a.Missing) {
-		c.report(Accounted, "miscounted", "the metric is %d and %d events are missing, %s", a.Counted, len(a.Missing), when)
+	if a.Counted != lost {
+		c.report(Accounted, "miscounted", "the metric is %d and %d events are missing, %s", a.Counted, lost, when)
+	}
+	for _, part := range a.Parts {
+		if !slices.Contains(damaged, part) {
+			c.report(Accounted, "named but not damaged", "%s, %s", part, when)
+		}
 	}
 }
 

@@ -37,14 +37,24 @@ func TestEveryLossIsNamedCountedAndRepaired(t *testing.T) {
 			h.store(again)
 			h.consume(Consumer{}, "a1 a4 a2~ b a3~")
 		}, ""},
+		"a resent event taken for recovered": {func(_ *History, d *Damage) {
+			d.Repaired.Resent, d.Repaired.Named, d.Repaired.Counted = []string{"a3"}, nil, 0
+		}, ""},
+		"a damaged consumer that is named": {func(_ *History, d *Damage) { d.Part, d.Certain, d.Found.Parts = "c", true, []string{"c"} }, ""},
 
-		"a loss that is not named":   {func(_ *History, d *Damage) { d.Found.Named = []Range{{2, 3, 2}} }, "7 lost and not named"},
-		"a loss that is not counted": {func(_ *History, d *Damage) { d.Found.Counted = 0 }, "7 miscounted"},
-		"a repair that hides a loss": {func(_ *History, d *Damage) { d.Repaired.Named, d.Repaired.Counted = nil, 0 }, "7 lost and not named\n7 miscounted"},
-		"a stored event named":       {func(_ *History, d *Damage) { d.Found.Named = []Range{{1, 4, 4}} }, "7 named but not lost"},
-		"an alarm with no damage":    {func(h *History, _ *Damage) { h.Audits[0] = Audit{Named: []Range{{1, 1, 1}}, Counted: 1} }, "7 named but not lost\n7 miscounted"},
-		"one bit that costs a block": {func(_ *History, d *Damage) { d.MostLost = 1 }, "7 lost more than was damaged"},
-		"a backup that goes unused":  {func(_ *History, d *Damage) { d.BackedUp = 4 }, "7 not recovered from the backup"},
+		"a damaged consumer that is not": {func(_ *History, d *Damage) { d.Part, d.Certain = "c", true }, "7 damaged and not named"},
+		"a repair that leaves it so":     {func(_ *History, d *Damage) { d.Part, d.Repaired.Parts = "c", []string{"c"} }, "7 named but not damaged"},
+		"a short replica that is named": {func(h *History, _ *Damage) {
+			h.Replicas, h.Audits[0].Parts = map[string][]Stored{"n1": nil}, []string{"n1"}
+		}, "1 replicas differ"},
+		"a short replica that is not": {func(h *History, _ *Damage) { h.Replicas = map[string][]Stored{"n1": nil} }, "1 replicas differ\n7 damaged and not named"},
+		"a loss that is not named":    {func(_ *History, d *Damage) { d.Found.Named = []Range{{2, 3, 2}} }, "7 lost and not named"},
+		"a loss that is not counted":  {func(_ *History, d *Damage) { d.Found.Counted = 0 }, "7 miscounted"},
+		"a repair that hides a loss":  {func(_ *History, d *Damage) { d.Repaired.Named, d.Repaired.Counted = nil, 0 }, "7 lost and not named\n7 miscounted"},
+		"a stored event named":        {func(_ *History, d *Damage) { d.Found.Named = []Range{{1, 4, 4}} }, "7 named but not lost"},
+		"an alarm with no damage":     {func(h *History, _ *Damage) { h.Audits[0] = Audit{Named: []Range{{1, 1, 1}}, Counted: 1} }, "7 named but not lost\n7 miscounted"},
+		"one bit that costs a block":  {func(_ *History, d *Damage) { d.MostLost = 1 }, "7 lost more than was damaged"},
+		"a backup that goes unused":   {func(_ *History, d *Damage) { d.BackedUp = 4 }, "7 not recovered from the backup"},
 		"a recovered event that vanishes": {func(h *History, _ *Damage) {
 			h.Stream = h.Stream[:3]
 		}, "7 recovered and lost in silence"},
