@@ -1,68 +1,69 @@
 package tests
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bridge/bridge/bridgetest/standin"
+	"github.com/bridge/bridge/stream"
 	"github.com/bridge/bridge/tests/rig"
 )
+
+const batchSource = `sources:
+  items:
+    sender:
+      signature: {algorithm: token, from: "{query.token}"}
+      batch: body.*
+      id: "{item.id}"
+    secrets: [the-token-of-the-batch-sender]
+`
+
+// sendItems posts the items from first to last in one request, and returns the status.
+func (s *site) sendItems(first, last int) int {
+	var items []string
+	for id := first; id <= last; id++ {
+		items = append(items, fmt.Sprintf(`{"id":"%d","padding":%q}`, id, strings.Repeat("x", 8<<10)))
+	}
+	body := strings.NewReader("[" + strings.Join(items, ",") + "]")
+	response, err := http.Post(s.url("/webhooks/items?token=the-token-of-the-batch-sender"), "application/json", body)
+	require.NoError(s.t, err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
 
 // A server whose disk fills in the middle of a batch keeps the ids of messages
 // that it never synced, and calls their retries duplicates.
 func TestNoRetryIsAcknowledgedUnsyncedWhenAnExternalDiskFills(t *testing.T) {
 	t.Parallel()
-	program, err := natsProgram()
-	require.NoError(t, err)
-	server, err := rig.NewNATS(program, t.TempDir(), rig.NATSOptions{})
-	require.NoError(t, err)
+	server := startNATS(t, rig.NATSOptions{})
 	node := server.Nodes[0]
-	// Only the events are on the small disk, so that it fills in a commit and not in staging.
-	blocks := filepath.Dir(blockPath(node.Dir, "WEBHOOKS", 1))
-	disk, err := rig.NewDisk(blocks, 16<<20)
-	if err != nil && os.Getenv("CI") != "true" {
-		t.Skip("needs root and loop devices: ", err)
-	}
-	require.NoError(t, err)
-	defer disk.Close()
-	defer server.Kill()
-	require.NoError(t, node.Start(t.Context()))
-	s := newSite(t, externalNATS(server.URL())+fundsSource)
+	// Only the blocks are on the small disk, so that it fills in a commit and not in staging.
+	disk, blocks := smallDisk(t, "4m"), filepath.Dir(blockPath(node.Dir, stream.Name, 1))
+	require.NoError(t, os.MkdirAll(filepath.Dir(blocks), 0o700))
+	require.NoError(t, os.Symlink(disk, blocks))
+	s := newSite(t, externalNATS(server.URL())+batchSource)
 	bridge := s.serve()
+	require.Equal(t, http.StatusOK, s.sendItems(1, 1))
+	occupy(t, disk+"/ballast", 3800<<10)
 
-	const senders, size = 96, 20 << 10
-	var sent uint64
-	var mu sync.Mutex
-	acknowledged := s.flood(senders, size, func(id uint64) {
-		mu.Lock()
-		defer mu.Unlock()
-		sent = max(sent, id)
-	})
+	require.Equal(t, http.StatusServiceUnavailable, s.sendItems(2, 100))
+	require.Equal(t, http.StatusServiceUnavailable, s.adminStatus("/readyz"))
+	require.Equal(t, http.StatusOK, s.sendItems(1, 1), "this one is known to be synced")
+	require.NoError(t, bridge.Stop())
+	s.serve()
+	require.Equal(t, http.StatusServiceUnavailable, s.sendItems(2, 2), "even from a bridge that knows nothing of the failure")
 	require.Equal(t, http.StatusServiceUnavailable, s.adminStatus("/readyz"))
 
-	// The retries reach a bridge that knows nothing of the failure.
-	bridge.Kill()
-	s.serve()
-	var retries sync.WaitGroup
-	for id := sent - 2*senders; id <= sent; id++ {
-		retries.Go(func() {
-			if strings.HasPrefix(s.sendFunds(standin.FundsEvent{OrderID: id, FailReason: strings.Repeat("x", size)}.Body()), "200") {
-				mu.Lock()
-				defer mu.Unlock()
-				acknowledged = append(acknowledged, id)
-			}
-		})
-	}
-	retries.Wait()
-
 	node.Kill()
-	require.NoError(t, disk.CutPower())
+	require.NoError(t, os.Remove(disk+"/ballast"))
 	require.NoError(t, node.Start(t.Context()))
-	s.requireStored(acknowledged)
+	eventually(t, func() error { return differs(s.adminStatus("/readyz"), http.StatusOK) })
+	require.Equal(t, http.StatusOK, s.sendItems(2, 100))
+	require.Len(t, s.events(), 100)
+	require.Empty(t, s.findings())
 }
