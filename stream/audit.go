@@ -141,16 +141,15 @@ func (t *tracked) auditLeader(ctx context.Context) (leader string, err error) {
 
 // listed returns the offsets that NATS believes the stream to hold, and its last.
 func (t *tracked) listed(ctx context.Context) (held offsets.Set, last uint64, err error) {
-	source, err := openStream(ctx, t.js, t.name)
+	info, err := t.info(ctx)
 	if err != nil {
 		return nil, 0, err
 	}
-	info := source.CachedInfo()
 	if info.State.NumDeleted > maxListedGaps {
 		held, err = Holdings(ctx, t.js, Range{Stream: t.name, To: info.State.LastSeq})
 		return held, info.State.LastSeq, err
 	}
-	if info, err = source.Info(ctx, jetstream.WithDeletedDetails(true)); err != nil {
+	if info, err = t.details(ctx, jetstream.WithDeletedDetails(true)); err != nil {
 		return nil, 0, fmt.Errorf("list the gaps of %s: %w", t.name, err)
 	}
 	if info.State.Msgs > 0 {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bridge/bridge/internal/commit"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 )
 
 // A filler is a message that only takes an offset. Writing one is the only way to
@@ -32,7 +33,7 @@ func (t *tracked) fillers(n uint64) []*nats.Msg {
 
 // writeFiller stores one filler and returns its offset.
 func (t *tracked) writeFiller(ctx context.Context) (uint64, error) {
-	ack, err := t.js.PublishMsg(ctx, t.fillers(1)[0])
+	ack, err := natsio.Ask(ctx, func(ctx context.Context) (*jetstream.PubAck, error) { return t.js.PublishMsg(ctx, t.fillers(1)[0]) })
 	if err != nil {
 		t.failed(err)
 		return 0, err
@@ -47,7 +48,9 @@ func (t *tracked) fillTo(ctx context.Context, last, target uint64) error {
 		if !t.config().AllowAtomicPublish {
 			msgs = msgs[:1]
 		}
-		first, err := commit.Atomic(ctx, t.js, msgs)
+		brief, cancel := context.WithTimeout(ctx, t.js.Options().DefaultTimeout)
+		first, err := commit.Atomic(brief, t.js, msgs)
+		cancel()
 		if _, refused := errors.AsType[*jetstream.APIError](err); refused && len(msgs) > 1 {
 			batch /= 2 // the server may take only smaller ones
 			continue
@@ -77,7 +80,7 @@ func (t *tracked) writeBarrier(ctx context.Context) error {
 
 // sweep accounts for the fillers in the stream, and removes them.
 func (t *tracked) sweep(ctx context.Context) error {
-	if _, err := t.source().GetLastMsgForSubject(ctx, t.filler); err != nil {
+	if _, err := natsio.Last(ctx, t.source(), t.filler); err != nil {
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return nil
 		}
@@ -106,7 +109,7 @@ func (t *tracked) sweep(ctx context.Context) error {
 	if err := t.ledger.Record(ctx, t.part, change); err != nil {
 		return err
 	}
-	if err := t.source().Purge(ctx, jetstream.WithPurgeSubject(t.filler), jetstream.WithPurgeSequence(last+1)); err != nil {
+	if err := natsio.Purge(ctx, t.source(), t.filler, last+1); err != nil {
 		return fmt.Errorf("remove fillers from %s: %w", t.name, err)
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 )
 
 // The JetStream streams of a store that has no namespace.
@@ -122,13 +123,16 @@ func after(prefix, subject string) string {
 // Streams returns the streams of the installation that a connection belongs to,
 // by their names without a namespace.
 func Streams(ctx context.Context, js jetstream.JetStream) (plain []string, err error) {
-	list := js.StreamNames(ctx)
-	for name := range list.Name() {
-		if name = NamesOf(js).PlainStream(name); name != "" {
-			plain = append(plain, name)
+	plain, err = natsio.Ask(ctx, func(ctx context.Context) (ours []string, err error) {
+		list := js.StreamNames(ctx)
+		for name := range list.Name() {
+			if name = NamesOf(js).PlainStream(name); name != "" {
+				ours = append(ours, name)
+			}
 		}
-	}
-	if err := list.Err(); err != nil {
+		return ours, list.Err()
+	})
+	if err != nil {
 		return nil, fmt.Errorf("list streams: %w", err)
 	}
 	slices.Sort(plain)

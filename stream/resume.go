@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 )
 
@@ -126,16 +127,12 @@ func (t *tracked) skipAhead(ctx context.Context, account ledger.Account, target 
 // bridge can store an event below end between the look and the purge: it reads the
 // ledger after its own advance, and so finds this end before it writes.
 func (t *tracked) advance(ctx context.Context, end uint64) error {
-	source, err := openStream(ctx, t.js, t.name)
-	if err != nil {
-		return err
-	}
-	info, err := source.Info(ctx, jetstream.WithSubjectFilter(t.filler))
+	info, err := t.details(ctx, jetstream.WithSubjectFilter(t.filler))
 	if err != nil {
 		return err
 	}
 	if info.State.LastSeq < end && info.State.Msgs == info.State.Subjects[t.filler] {
-		return source.Purge(ctx, jetstream.WithPurgeSequence(end+1))
+		return natsio.Purge(ctx, t.source(), "", end+1)
 	}
 	return t.fillTo(ctx, info.State.LastSeq, end)
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/internal/natsio"
 )
 
 const (
@@ -75,7 +77,7 @@ func Scan(ctx context.Context, js jetstream.JetStream, span Range) iter.Seq2[*je
 		if span.Replica != "" {
 			return span.Replica, nil
 		}
-		source, err := js.Stream(ctx, span.Stream)
+		source, err := natsio.Stream(ctx, js, span.Stream)
 		if err != nil {
 			return "", err
 		}
@@ -105,7 +107,7 @@ type scanner struct {
 }
 
 func (s *scanner) run(ctx context.Context) (err error) {
-	if s.source, err = s.js.Stream(ctx, s.Stream); err != nil {
+	if s.source, err = natsio.Stream(ctx, s.js, s.Stream); err != nil {
 		return err
 	}
 	if s.last = s.source.CachedInfo().State.LastSeq; s.Follow {
@@ -183,7 +185,7 @@ func (s *scanner) pass(ctx context.Context) error {
 
 // createConsumer returns a consumer that reads the chosen replica.
 func (s *scanner) createConsumer(ctx context.Context) (jetstream.Consumer, error) {
-	source, err := s.js.Stream(ctx, s.Stream) // its replicas may have changed
+	source, err := natsio.Stream(ctx, s.js, s.Stream) // its replicas may have changed
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/commit"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 )
 
 // recordOverhead is what the NATS file store adds to a message.
@@ -76,7 +77,7 @@ func (s *Store) PartInfo(ctx context.Context, part ledger.Part) (*jetstream.Stre
 }
 
 func openStream(ctx context.Context, js jetstream.JetStream, name string) (jetstream.Stream, error) {
-	s, err := js.Stream(ctx, name)
+	s, err := natsio.Stream(ctx, js, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, ErrNoStream
 	}
@@ -131,7 +132,7 @@ func get(ctx context.Context, from jetstream.Stream, offset uint64) (*jetstream.
 	if offset == 0 {
 		return nil, fmt.Errorf("offset 0: %w", ErrNotFound)
 	}
-	msg, err := from.GetMsg(ctx, offset)
+	msg, err := natsio.Get(ctx, from, offset)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
 		err = ErrNotFound
 	}

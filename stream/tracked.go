@@ -13,6 +13,7 @@ import (
 
 	"github.com/bridge/bridge/internal/commit"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 )
 
@@ -81,6 +82,15 @@ func (t *tracked) info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	}
 	t.handle.Store(&fresh)
 	return fresh.CachedInfo(), nil
+}
+
+// details is info with more than the counts.
+func (t *tracked) details(ctx context.Context, wanted jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+	own, err := openStream(ctx, t.js, t.name)
+	if err != nil {
+		return nil, err
+	}
+	return natsio.Ask(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) { return own.Info(ctx, wanted) })
 }
 
 func (t *tracked) source() jetstream.Stream       { return *t.handle.Load() }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/internal/retention"
 	"github.com/bridge/bridge/stream"
@@ -87,7 +88,7 @@ func (c *copier) copyConsumer(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	state, err := c.store.JetStream().Stream(ctx, c.store.Names().Stream(stream.JournalPrefix+name))
+	state, err := natsio.Stream(ctx, c.store.JetStream(), c.store.Names().Stream(stream.JournalPrefix+name))
 	if err == nil {
 		_, err = c.copy(section{Config: state.CachedInfo().Config}, consumer.Export(ctx), nil)
 	}
@@ -98,7 +99,7 @@ func (c *copier) copyConsumer(ctx context.Context, name string) error {
 // and so reads on while new ones come.
 func (c *copier) copyWhole(ctx context.Context, plain string) error {
 	js := c.store.JetStream()
-	source, err := js.Stream(ctx, c.store.Names().Stream(plain))
+	source, err := natsio.Stream(ctx, js, c.store.Names().Stream(plain))
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/backup"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
@@ -71,6 +72,8 @@ func Repair(ctx context.Context, store *stream.Store, opts RepairOptions) (Outco
 			return outcome, err
 		}
 	}
+	c.totals.Events += outcome.Recovered[ledger.Events]
+	c.totals.Quarantined += outcome.Recovered[ledger.Quarantine]
 	report, err := c.report(ctx)
 	outcome.Report = report
 	return outcome, err
@@ -197,7 +200,7 @@ func (r *recovery) storeEvents(ctx context.Context, batch []*jetstream.RawStream
 // removeOriginals deletes the events that have turned up at their old offsets, as
 // when a file was put back. Consumers have passed those, so they get the copies.
 func (r *recovery) removeOriginals(ctx context.Context, recovered []uint64) error {
-	events, err := r.store.JetStream().Stream(ctx, streamOf(r.store, ledger.Events))
+	events, err := natsio.Stream(ctx, r.store.JetStream(), streamOf(r.store, ledger.Events))
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
@@ -35,7 +36,7 @@ type comparison struct {
 // compareReplicas reads a range of a stream on each server, brings the ledger's
 // list of short replicas up to date, and takes the lead from a short one.
 func compareReplicas(ctx context.Context, store *stream.Store, name string, span offsets.Run) (comparison, error) {
-	source, err := store.JetStream().Stream(ctx, name)
+	source, err := natsio.Stream(ctx, store.JetStream(), name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return comparison{}, recordShort(ctx, store, name, nil)
 	}
@@ -209,7 +210,7 @@ func countsAgree(ctx context.Context, store *stream.Store, name string) (bool, e
 	js := store.JetStream()
 	// A write on its way makes the counts differ too, but not time after time.
 	for range 3 {
-		before, err := js.Stream(ctx, name)
+		before, err := natsio.Stream(ctx, js, name)
 		if err != nil {
 			return false, err
 		}
@@ -226,7 +227,7 @@ func countsAgree(ctx context.Context, store *stream.Store, name string) (bool, e
 		if err != nil {
 			return false, err
 		}
-		after, err := js.Stream(ctx, name)
+		after, err := natsio.Stream(ctx, js, name)
 		if err != nil {
 			return false, err
 		}

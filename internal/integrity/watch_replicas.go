@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
@@ -69,7 +70,7 @@ func membership(info *jetstream.StreamInfo) string {
 
 func (w *Watcher) demoteShort(ctx context.Context) {
 	for name, shortfall := range w.Store.Ledger().Last().Short {
-		if source, err := w.Store.JetStream().Stream(ctx, name); err == nil {
+		if source, err := natsio.Stream(ctx, w.Store.JetStream(), name); err == nil {
 			_ = demote(ctx, w.Store, source.CachedInfo(), shortfall) // it is tried again in a second
 		}
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/internal/natsio"
 )
 
 // Versions is how many entries of one subject the stream keeps, so that a
@@ -27,10 +29,14 @@ type Ledger struct {
 	stream, prefix string
 	create         func(context.Context) error
 
-	state atomic.Pointer[State]
+	// last is replaced whole, so that no reader waits for another's requests.
+	last atomic.Pointer[reading]
+}
 
-	// reading admits one reader at a time, and guards the fields below.
-	reading  chan struct{}
+// reading is the ledger up to one of its entries.
+type reading struct {
+	state *State
+	// created tells the stream from one that replaces it.
 	created  time.Time
 	sequence uint64
 	// additions counts the entries of offsets since the last compaction.
@@ -40,79 +46,80 @@ type Ledger struct {
 // New returns the ledger in the named stream, whose subjects start with prefix.
 // It calls create when it has to write and there is no such stream.
 func New(js jetstream.JetStream, stream, prefix string, create func(context.Context) error) *Ledger {
-	l := &Ledger{js: js, stream: stream, prefix: prefix, create: create, reading: make(chan struct{}, 1)}
-	l.state.Store(newState())
+	l := &Ledger{js: js, stream: stream, prefix: prefix, create: create}
+	l.last.Store(&reading{state: newState()})
 	return l
 }
 
 // Last returns what [Ledger.Read] last returned, without a request.
-func (l *Ledger) Last() *State { return l.state.Load() }
+func (l *Ledger) Last() *State { return l.last.Load().state }
 
 // Read returns the ledger with every entry that was written before the call. It
 // takes one request if there is nothing new, and is empty if the stream is missing.
 func (l *Ledger) Read(ctx context.Context) (*State, error) {
-	unlock, err := l.lock(ctx)
+	now, err := l.read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer unlock()
-	if err := l.catchUp(ctx); err != nil {
-		return nil, fmt.Errorf("read stream %s: %w", l.stream, err)
-	}
-	return l.Last(), nil
+	return now.state, nil
 }
 
-func (l *Ledger) lock(ctx context.Context) (unlock func(), err error) {
-	select {
-	case l.reading <- struct{}{}:
-		return func() { <-l.reading }, nil
-	case <-ctx.Done():
-		return nil, fmt.Errorf("read stream %s: %w", l.stream, ctx.Err())
+func (l *Ledger) read(ctx context.Context) (*reading, error) {
+	from := l.last.Load()
+	now, err := l.catchUp(ctx, from)
+	if err != nil {
+		return nil, fmt.Errorf("read stream %s: %w", l.stream, err)
 	}
+	// Another reader may have got further meanwhile.
+	for !l.last.CompareAndSwap(from, now) {
+		if from = l.last.Load(); !from.created.Equal(now.created) || from.sequence >= now.sequence {
+			break
+		}
+	}
+	return now, nil
 }
 
 // catchUp reads by sequence, which only the leader answers on a cluster.
-func (l *Ledger) catchUp(ctx context.Context) error {
-	source, err := l.js.Stream(ctx, l.stream)
+func (l *Ledger) catchUp(ctx context.Context, from *reading) (*reading, error) {
+	source, err := natsio.Stream(ctx, l.js, l.stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		l.created, l.sequence, l.additions = time.Time{}, 0, 0
-		l.state.Store(newState())
-		return nil
+		return &reading{state: newState()}, nil
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	info, state, sequence, additions := source.CachedInfo(), l.Last(), l.sequence, l.additions
-	switch replaced := !info.Created.Equal(l.created) || info.State.LastSeq < sequence; {
+	info, now := source.CachedInfo(), *from
+	switch replaced := !info.Created.Equal(from.created) || info.State.LastSeq < from.sequence; {
 	case replaced:
-		state, sequence, additions = newState(), 0, 0
-	case info.State.LastSeq == sequence:
-		return nil
+		now = reading{state: newState(), created: info.Created}
+	case info.State.LastSeq == from.sequence:
+		return from, nil
 	default:
-		state = state.clone()
+		now.state = from.state.clone()
 	}
 	// It reads to the very end, since an entry may give way to a newer one meanwhile.
 	for {
-		msg, err := source.GetMsg(ctx, sequence+1, jetstream.WithGetMsgSubject(">"))
+		msg, err := natsio.Get(ctx, source, now.sequence+1, jetstream.WithGetMsgSubject(">"))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			break
+			now.sequence = max(now.sequence, info.State.LastSeq)
+			return &now, nil
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
-		sequence = msg.Sequence
+		now.sequence = msg.Sequence
 		var e entry
 		if json.Unmarshal(msg.Data, &e) != nil {
 			continue // not ours, and no reason to stop receiving
 		}
-		state.apply(e)
-		if e.Kind == kindOffsets {
-			additions++
+		now.state.apply(e)
+		switch e.Kind {
+		case kindOffsets:
+			now.additions++
+		case kindCompacted:
+			now.additions = 0
 		}
 	}
-	l.created, l.sequence, l.additions = info.Created, max(sequence, info.State.LastSeq), additions
-	l.state.Store(state)
-	return nil
 }
 
 // write returns once an entry is on disk. Of the entries with one subject, the
@@ -123,10 +130,10 @@ func (l *Ledger) write(ctx context.Context, subject string, e entry) error {
 		return err
 	}
 	subject = l.prefix + string(e.Kind) + "." + subject
-	_, err = l.js.Publish(ctx, subject, data, jetstream.WithRetryAttempts(0))
-	if errors.Is(err, jetstream.ErrNoStreamResponse) {
+	publish := func(ctx context.Context) (*jetstream.PubAck, error) { return l.js.Publish(ctx, subject, data) }
+	if _, err = natsio.Ask(ctx, publish); errors.Is(err, jetstream.ErrNoStreamResponse) {
 		if err = l.create(ctx); err == nil {
-			_, err = l.js.Publish(ctx, subject, data)
+			_, err = natsio.Ask(ctx, publish)
 		}
 	}
 	if err != nil {

@@ -4,11 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"slices"
 	"strings"
 
-	"github.com/nats-io/nats.go/jetstream"
-
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 )
 
@@ -99,29 +97,20 @@ func (l *Ledger) Probe(ctx context.Context, size int) error {
 
 // Compact merges the entries of offsets once there are many.
 func (l *Ledger) Compact(ctx context.Context) error {
-	unlock, err := l.lock(ctx)
-	if err != nil {
+	now, err := l.read(ctx)
+	if err != nil || now.additions < compactAfter {
 		return err
 	}
-	defer unlock()
-	if err := l.catchUp(ctx); err != nil {
-		return err
-	}
-	state := l.Last()
-	var runs int
-	for _, set := range slices.Concat(state.Events.sets(), state.Quarantine.sets()) {
-		runs += len(*set)
-	}
-	if l.additions < compactAfter+2*runs/maxRuns {
-		return nil
-	}
+	state := now.state
 	if err := errors.Join(l.Record(ctx, Events, state.Events), l.Record(ctx, Quarantine, state.Quarantine)); err != nil {
 		return err
 	}
-	source, err := l.js.Stream(ctx, l.stream)
+	source, err := natsio.Stream(ctx, l.js, l.stream)
+	if err == nil {
+		err = natsio.Purge(ctx, source, l.prefix+string(kindOffsets)+".*", now.sequence+1)
+	}
 	if err != nil {
 		return err
 	}
-	l.additions = 0
-	return source.Purge(ctx, jetstream.WithPurgeSubject(l.prefix+string(kindOffsets)+".*"), jetstream.WithPurgeSequence(l.sequence+1))
+	return l.write(ctx, "last", entry{Kind: kindCompacted})
 }

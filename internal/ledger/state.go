@@ -164,14 +164,15 @@ func (s *State) ShortServers() (servers []string) {
 type kind string
 
 const (
-	kindMark     kind = "mark"
-	kindFloor    kind = "floor"
-	kindOffsets  kind = "offsets"
-	kindProgress kind = "progress"
-	kindProblem  kind = "problem"
-	kindFinished kind = "finished"
-	kindShort    kind = "short"
-	kindProbe    kind = "probe"
+	kindMark      kind = "mark"
+	kindFloor     kind = "floor"
+	kindOffsets   kind = "offsets"
+	kindProgress  kind = "progress"
+	kindProblem   kind = "problem"
+	kindFinished  kind = "finished"
+	kindShort     kind = "short"
+	kindCompacted kind = "compacted"
+	kindProbe     kind = "probe"
 )
 
 // entry is one message. Name is a part, a consumer or a stream, as its kind says.
