@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -69,14 +70,9 @@ func withoutDeletion(config, definition jetstream.StreamConfig) jetstream.Stream
 // bridge's own state, also those of consumers that run in other programs. It
 // passes over those that it cannot list or read now.
 func ProtectState(ctx context.Context, js jetstream.JetStream) error {
-	var streams []string
-	for name := range js.StreamNames(ctx).Name() {
-		if plain := NamesOf(js).PlainStream(name); holdsState(plain) {
-			streams = append(streams, plain)
-		}
-	}
+	streams, _ := Streams(ctx, js)
 	var problems []error
-	for _, plain := range streams {
+	for _, plain := range slices.DeleteFunc(streams, func(plain string) bool { return !holdsState(plain) }) {
 		definition, _ := NamesOf(js).Definition(plain)
 		existing, err := js.Stream(ctx, definition.Name)
 		if err != nil {
