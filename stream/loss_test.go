@@ -185,14 +185,30 @@ func TestADuplicateWaitsForALaterSyncedWrite(t *testing.T) {
 		require.Equal(t, event.Repeated, receipt.Outcome)
 	}
 
-	s.AppendNumbered(1, 2)
-	repeat(s.Store, 2)
-	require.NoError(t, s.RecordMarks(ctx))
-	repeat(s.Dial(), 2)
-	require.Zero(t, fillers(), "the original's own answer is proof, here or through the ledger")
+	store := func(n int) *stream.Store {
+		writer := s.Dial()
+		_, err := writer.Append(ctx, streamtest.Numbered(n))
+		require.NoError(t, err)
+		return writer
+	}
+	repeatElsewhere := func(n int) {
+		other := s.Dial()
+		defer other.Close()
+		repeat(other, n)
+	}
 
-	s.AppendNumbered(3, 3)
-	repeat(s.Dial(), 3)
+	writer := store(1)
+	repeat(writer, 1)
+	repeatElsewhere(1)
+	writer.Close()
+	writer = store(2)
+	require.NoError(t, writer.RecordMarks(ctx))
+	writer.Close()
+	repeatElsewhere(2)
+	require.Zero(t, fillers(), "the original's own answer is proof: here, from its process, or through the ledger")
+
+	store(3).Close()
+	repeatElsewhere(3)
 	require.Equal(t, 1, fillers(), "for all that another process knows, that write failed")
 	require.Empty(t, audited(t, s.Store).Losses())
 	require.Equal(t, offsets.Between(1, 3), storedOffsets(t, s.Store))

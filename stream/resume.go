@@ -93,6 +93,7 @@ func (t *tracked) resumed(connection, last uint64) {
 	if ownServerStarted || t.replicated() {
 		t.raise(last)
 	}
+	t.vouching.Do(t.vouch)
 	t.startedAt = connection
 	t.resumedAt.Store(connection)
 }

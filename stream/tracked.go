@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,10 +16,6 @@ import (
 	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
 )
-
-// proofWait is how long a duplicate waits for another write to prove it synced,
-// before it makes one.
-const proofWait = 250 * time.Millisecond
 
 var errOffsetReused = errors.New("NATS gave out an offset again, so it has lost its newest messages")
 
@@ -37,6 +33,8 @@ type tracked struct {
 	// synced is the highest offset that is known to have been on disk.
 	synced   atomic.Uint64
 	markFile markFile
+	// vouching starts the answers to other processes that need proof of a sync.
+	vouching sync.Once
 	// resumedAt is the connection's number when resume last succeeded, or 0 if
 	// the stream may have gone back since.
 	resumedAt atomic.Uint64
@@ -185,41 +183,6 @@ func (t *tracked) raise(offset uint64) bool {
 		}
 	}
 	return false
-}
-
-// proveSynced returns once the message at an offset is known to be on disk.
-//
-// A single server calls a message a duplicate even if the write of its original
-// failed before the sync, and that write may have been another process's. Only a
-// later write that was synced is proof. Replicas know an id once it is committed.
-func (t *tracked) proveSynced(ctx context.Context, offset uint64) error {
-	if t.synced.Load() >= offset || t.replicated() {
-		return nil
-	}
-	// Usually the original's own answer is on its way, here or in another bridge.
-	for pause := time.Millisecond; pause < proofWait; pause *= 2 {
-		if state, err := t.ledger.Read(ctx); err == nil {
-			t.raise(state.Account(t.part).Mark)
-		}
-		if t.synced.Load() >= offset {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
-	err := t.filling.with(ctx, func() error {
-		if t.synced.Load() >= offset {
-			return nil
-		}
-		return t.writeBarrier(ctx)
-	})
-	if err != nil {
-		return fmt.Errorf("offset %d may not be synced: %w", offset, err)
-	}
-	return nil
 }
 
 // probe returns nil unless the last write, of about size bytes, has failed and

@@ -79,7 +79,10 @@ func (s *Server) start() {
 // recordMarks does what `serve` does once its server has synced the store.
 func (s *Server) recordMarks() {
 	s.t.Helper()
-	store := s.Dial()
+	store, err := stream.DialDir(context.Background(), s.Dir)
+	if err != nil {
+		return // as when a restore has closed the store, on which `serve` does not start
+	}
 	defer store.Close()
 	store.UseFolders(s.Streams())
 	require.NoError(s.t, store.Resume(context.Background(), 0))
