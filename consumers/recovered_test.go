@@ -172,17 +172,22 @@ func TestRunningConsumerNoticesReusedOffsets(t *testing.T) {
 	r := newRig(t)
 	first := r.add(change("a", 1), change("a", 2))[0]
 	link, c := newLink(t, r.Server), config(consumers.Every)
-	c.Lease = time.Second
-	r.runOn(link.store, c, r.recording(nil))
+	stop := r.run(c, nil)
 	r.settle()
-	durable, err := r.JetStream().Consumer(t.Context(), stream.Name, "orders")
-	require.NoError(t, err)
+	stop()
+	r.runOn(link.store, c, r.recording(nil))
+	var kept jetstream.ConsumerConfig
+	r.eventually(func() bool {
+		durable, err := r.JetStream().Consumer(t.Context(), stream.Name, "orders")
+		if err == nil {
+			kept = durable.CachedInfo().Config
+		}
+		return err == nil && kept.OptStartSeq == 3 && durable.CachedInfo().NumWaiting > 0
+	})
 	link.cut()
 	r.goBack(first, change("new", 1), change("new", 2))
 	// NATS keeps a durable's position through a restart that loses events.
-	kept := durable.CachedInfo().Config
-	kept.DeliverPolicy, kept.OptStartSeq = jetstream.DeliverByStartSequencePolicy, 3
-	_, err = r.JetStream().CreateConsumer(t.Context(), stream.Name, kept)
+	_, err := r.JetStream().CreateConsumer(t.Context(), stream.Name, kept)
 	require.NoError(t, err)
 	link.mend()
 	r.eventually(func() bool { return strings.HasSuffix(strings.Join(r.ids(), " "), "new2") })
