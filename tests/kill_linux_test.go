@@ -3,7 +3,6 @@ package tests
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -13,6 +12,9 @@ import (
 	"github.com/bridge/bridge/bridgetest/standin"
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/internal/integrity"
+	"github.com/bridge/bridge/internal/seal"
+	"github.com/bridge/bridge/internal/seal/sealtest"
 	"github.com/bridge/bridge/internal/storage"
 	"github.com/bridge/bridge/stream"
 )
@@ -50,6 +52,11 @@ func storeToKill(t *testing.T, config string) (*site, map[uint64]string) {
 	}
 	s.awaitPrunable(killedFinished)
 	require.NoError(t, bridge.Stop())
+	if sealed, err := os.ReadFile(s.path("bridge-data/store.key")); err == nil {
+		storeKey, err := seal.OpenText(string(sealed), firstKey)
+		require.NoError(t, err)
+		s.write("bridge-data/store.key", sealtest.Text(t, storeKey, firstKey))
+	}
 	// Both can be mended without loss: the second is in a record's size.
 	for _, name := range []string{"meta.sum", "msgs/3.blk"} {
 		data, err := os.ReadFile(s.path(eventsFolder + name))
@@ -67,11 +74,12 @@ func TestAKillAtAnyFileOperationLosesNothing(t *testing.T) {
 			t.Parallel()
 			config := embeddedNATS + fundsSource + pickyConsumer + config
 			original, bodies := storeToKill(t, config)
-			// One run starts, mends, changes the settings of two streams, and prunes.
-			s := newSite(t, config+"stream: {dedup_window: 1001ms, max_age: 1001ms, max_bytes: 1GiB}\n")
-			data, err := filepath.EvalSymlinks(s.dir)
+			// A kill loses nothing that was written, so syncs would only take time.
+			data, err := os.MkdirTemp("/dev/shm", "bridge-kill-")
 			require.NoError(t, err)
-			data = filepath.Join(data, "bridge-data")
+			defer os.RemoveAll(data)
+			// One run starts, mends, changes the settings of two streams, and prunes.
+			s := newSite(t, config+"data_dir: "+data+"\nstream: {dedup_window: 1001ms, max_age: 1001ms, max_bytes: 1GiB}\n")
 			for operations, pruned := 1, false; !pruned; operations++ {
 				require.NoError(t, os.RemoveAll(data))
 				require.NoError(t, os.CopyFS(data, os.DirFS(original.path("bridge-data"))))
@@ -86,6 +94,7 @@ func TestAKillAtAnyFileOperationLosesNothing(t *testing.T) {
 				if pruned {
 					require.EqualValues(t, killedFinished+1, first)
 					require.Greater(t, operations, 50, "the tracer has missed operations")
+					s.run("store", "check")
 					t.Logf("killed it %d times", operations)
 				}
 			}
@@ -119,6 +128,14 @@ func (s *site) requireAllKept(bodies map[uint64]string, when string) (first uint
 		dead = append(dead, string(letter.Body))
 	}
 	require.Equal(t, []string{bodies[killedDead]}, dead, when)
+
+	// This is `bridge store check`, without the cost of another start.
+	damaged, err := store.Server.Scrub(t.Context(), nil)
+	require.NoError(t, err, when)
+	require.Empty(t, damaged, when)
+	report, err := integrity.Check(t.Context(), store.Store, nil)
+	require.NoError(t, err, when)
+	require.Empty(t, report.Findings, when)
 	return info.State.FirstSeq
 }
 

@@ -55,6 +55,7 @@ func (s *site) serveTraced(until string, kill func(systemCall) bool) (reached bo
 	require.NoError(s.t, err)
 	defer log.Close()
 	cmd := s.command("serve")
+	cmd.Env = append(cmd.Environ(), "GOMAXPROCS=1") // idle threads make most of the calls
 	cmd.Stderr, cmd.SysProcAttr = log, &syscall.SysProcAttr{Ptrace: true, Setpgid: true}
 	if err = cmd.Start(); errors.Is(err, syscall.EPERM) {
 		s.t.Skipf("cannot trace a process here: %v", err)

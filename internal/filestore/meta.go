@@ -42,7 +42,7 @@ func ReadMeta(dir string) (Meta, error) {
 
 func metaSum(owner string, info []byte) []byte {
 	hash := newHash(owner)
-	hash.Write(info)
+	_, _ = hash.Write(info)
 	return hex.AppendEncode(nil, hash.Sum(nil))
 }
 
@@ -103,7 +103,7 @@ func (s Stream) ReadIndex(metaKeyFile []byte) (last uint64, intact bool, err err
 	}
 	data, sum := data[:len(data)-checksumLen], data[len(data)-checksumLen:]
 	hash := newHash(s.Name)
-	hash.Write(data)
+	_, _ = hash.Write(data)
 	if !bytes.Equal(sum, hash.Sum(nil)) {
 		return 0, false, nil
 	}

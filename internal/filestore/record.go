@@ -84,9 +84,9 @@ func (r record) content() []byte { return r[r.contentAt() : len(r)-checksumLen] 
 
 func (r record) checksum(hash *highwayhash.Digest64) uint64 {
 	hash.Reset()
-	hash.Write(r[sequenceAt:subjectSizeAt])
-	hash.Write(r[subjectAt:r.subjectEnd()])
-	hash.Write(r.content())
+	_, _ = hash.Write(r[sequenceAt:subjectSizeAt])
+	_, _ = hash.Write(r[subjectAt:r.subjectEnd()])
+	_, _ = hash.Write(r.content())
 	return hash.Sum64()
 }
 

@@ -14,7 +14,7 @@ import (
 
 	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/internal/filestore"
-	"github.com/bridge/bridge/internal/seal"
+	"github.com/bridge/bridge/internal/seal/sealtest"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -68,9 +68,7 @@ func plainAndEncrypted(t *testing.T, test func(f *folder)) {
 	for name, storeKey := range map[string]string{"ChaCha20": "store key", "AES": aesPrefix + "store key"} {
 		t.Run(name, func(t *testing.T) {
 			f := &folder{T: t, dir: t.TempDir(), keys: []string{"key"}}
-			sealed, err := seal.Text(storeKey, f.keys[0])
-			require.NoError(t, err)
-			require.NoError(t, datadir.Dir(f.dir).SetStoreKey(sealed))
+			require.NoError(t, datadir.Dir(f.dir).SetStoreKey(sealtest.Text(t, storeKey, f.keys[0])))
 			test(f.filled())
 		})
 	}
