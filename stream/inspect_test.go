@@ -165,3 +165,12 @@ func TestADeniedRequestReturnsTheViolation(t *testing.T) {
 	require.NoError(t, js.Conn().Publish("$JS.ACK.WEBHOOKS.a", nil))
 	requireDenied(<-unasked, "$JS.ACK.WEBHOOKS.a")
 }
+
+func TestAStoreThatMayNotWriteEventsIsNotReady(t *testing.T) {
+	t.Parallel()
+	store, err := stream.Open(t.Context(), streamtest.Connect(t, restricted(t, `publish: {deny: "webhooks.>"}`)))
+	require.NoError(t, err)
+	_, err = store.Append(t.Context(), sample("denied"))
+	require.ErrorIs(t, err, stream.ErrRefused)
+	require.ErrorContains(t, store.Ready(t.Context()), "may not publish to webhooks.")
+}

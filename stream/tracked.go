@@ -200,8 +200,8 @@ func (t *tracked) probe(ctx context.Context, size int) error {
 			return nil
 		}
 		// A single server that cannot write to a stream does not answer, and may yet
-		// write to others. Any other failure is not about one stream.
-		if unanswered(*failure) && !t.replicated() {
+		// write to others. Permissions too differ by stream. No other failure does.
+		if unanswered(*failure) && !t.replicated() || errors.Is(*failure, nats.ErrPermissionViolation) {
 			return t.writeBarrier(ctx)
 		}
 		if err := t.ledger.Probe(ctx, size); err != nil {

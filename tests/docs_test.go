@@ -40,7 +40,7 @@ func TestEveryConfigInTheManualIsValid(t *testing.T) {
 		for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(text, -1) {
 			s := newSite(t, "")
 			s.write(conf.DefaultFile, block[1])
-			check := s.command("check")
+			check := s.command("check", "--offline")
 			for _, name := range regexp.MustCompile(`\$\{(\w+)\}`).FindAllStringSubmatch(block[1], -1) {
 				value := "c29tZSB0ZXh0IHRoYXQgaXMgbG9uZyBlbm91Z2g="
 				if strings.HasSuffix(name[1], "DATABASE_URL") {

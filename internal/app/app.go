@@ -36,6 +36,8 @@ type App struct {
 	metrics *metrics.Metrics
 	health  health
 
+	instance *storage.Instance // nil with the embedded server
+
 	consumers map[string]runningConsumer // by name
 	rush      rush
 
@@ -62,6 +64,7 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 	a := &App{config: config, log: log, admin: http.NewServeMux(), failed: make(chan error, 1)}
 	// Close runs the other way: no new events, then no work on them, then no store.
 	steps := []func(context.Context) error{
+		a.joinExternal,
 		a.openStore,
 		a.startMetrics,
 		a.startSources,
@@ -163,6 +166,7 @@ func (a *App) openStore(ctx context.Context) (err error) {
 		return err
 	}
 	a.onClose(a.storage.Close)
+	a.logDenials()
 	a.onClose(spawn(a.watchStore))
 	return nil
 }

@@ -30,7 +30,16 @@ func (a *App) reload(ctx context.Context) ([]string, error) {
 			source.InheritKeys(old)
 		}
 	}
-	sinks, err := a.openChangedSinks(config)
+	var sinks map[string]sink
+	openSinks := func() (err error) {
+		sinks, err = a.openChangedSinks(config)
+		return err
+	}
+	if a.instance == nil {
+		err = openSinks()
+	} else {
+		err = a.instance.Change(ctx, config.SourceSecrets(), openSinks)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -126,6 +126,7 @@ func (w *Writer) cut(r record) []part {
 	if r.header.Entry == 0 {
 		subject, limit = w.journal.shardSubject(r.header.Shard), w.Limits.ShardPart
 	}
+	limit = min(limit, int(w.journal.js.Conn().MaxPayload())/2) // the header needs room too
 	var parts []part
 	h, rest := r.header, r.rows
 	for h.Writer, h.More = w.id, true; h.More; h.Part++ {
