@@ -131,6 +131,8 @@ type progressRecorder struct {
 	rows []journal.Rows
 	// changed means that the ledger is behind by more than heartbeats.
 	changed bool
+	// stopped means that no more events are delivered.
+	stopped bool
 }
 
 func newProgressRecorder(store *stream.Store, name string, tables *journal.Tables) *progressRecorder {
@@ -171,7 +173,7 @@ func (r *progressRecorder) run(ctx context.Context, report func(error)) {
 // called during [progressRecorder.run].
 func (r *progressRecorder) flush(ctx context.Context) error {
 	r.mu.Lock()
-	entry, summary, commits, changed := r.entry, r.summary, r.rows, r.changed
+	entry, summary, commits, changed, stopped := r.entry, r.summary, r.rows, r.changed, r.stopped
 	r.rows, r.changed = nil, false
 	r.mu.Unlock()
 	if !changed {
@@ -180,13 +182,23 @@ func (r *progressRecorder) flush(ctx context.Context) error {
 	for _, rows := range commits {
 		_ = rows.Each(r.tracker.apply) // the engine has written them
 	}
-	err := recordProgress(ctx, r.store, r.name, r.tracker.progress(entry, summary))
+	progress := r.tracker.progress(entry, summary)
+	progress.Stopped = stopped
+	err := recordProgress(ctx, r.store, r.name, progress)
 	if err != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.markChanged()
 	}
 	return err
+}
+
+// flushLast is [progressRecorder.flush] for an instance that has stopped delivering.
+func (r *progressRecorder) flushLast(ctx context.Context) error {
+	r.mu.Lock()
+	r.stopped, r.changed = true, r.entry != 0
+	r.mu.Unlock()
+	return r.flush(ctx)
 }
 
 func recordProgress(ctx context.Context, store *stream.Store, name string, progress ledger.Progress) error {

@@ -93,6 +93,9 @@ func rewrite(ctx context.Context, store *stream.Store, name string, j *journal.J
 	}
 	b := newRebuilder(left, recorded.Progress[name], saved, time.Now())
 	b.pruned, b.kept = offsets.Between(1, max(recorded.Events.Floor, 1)-1), offsets.Of(slices.Collect(maps.Keys(kept))...)
+	if b.lostLastCommits() && strings.HasPrefix(recorded.Problems[name], ErrDamaged.Error()) {
+		b.blockedAt = recorded.ProblemAt[name]
+	}
 	if err := b.run(storedEvents{ctx, store}); err != nil {
 		return Rebuilt{}, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/offsets"
 )
 
@@ -102,4 +103,36 @@ func TestUncertainEventBehindAFinishedOneBecomesADeadLetter(t *testing.T) {
 	rebuilt := r.rebuild(nil)
 	require.Equal(t, []uint64{0, 1}, []uint64{rebuilt.Queued, rebuilt.Dead})
 	require.Contains(t, r.dead()[0].Error, "a later event of its resource was")
+}
+
+func TestRebuildNeverTakesAResourceBack(t *testing.T) {
+	for mode, want := range map[consumers.Mode][]string{
+		consumers.Latest: {"a3", "a4", "a5"},
+		consumers.Every:  {"a2~", "a3", "a4", "a5"},
+	} {
+		t.Run(string(mode), func(t *testing.T) {
+			r := newRig(t)
+			r.add(change("a", 1))
+			stop := r.run(config(mode), nil)
+			r.eventually(func() bool { p := r.ledger().Progress["orders"]; return p.Position == 1 && len(p.Unfinished) == 0 })
+			beforeCrash := r.ledger().Progress["orders"]
+			r.add(change("a", 2), change("a", 3))
+			r.settle()
+			stop()
+			require.NoError(t, r.Ledger().RecordProgress(t.Context(), "orders", beforeCrash))
+			require.NoError(t, r.JetStream().DeleteStream(t.Context(), ordersState))
+			require.NoError(t, r.Ledger().RecordProblem(t.Context(), "orders", consumers.ErrDamaged.Error()))
+			later := []event.Event{change("a", 4), change("a", 5)}
+			for i := range later {
+				later[i].ReceivedAt = time.Now()
+			}
+			r.add(later...)
+
+			delivered := len(r.ids())
+			r.rebuild(nil)
+			r.run(config(mode), nil)
+			r.settle()
+			require.Equal(t, want, r.ids()[delivered:])
+		})
+	}
 }

@@ -33,6 +33,8 @@ type rebuilder struct {
 	// pruned are no longer in the stream, and kept are those of them that have a copy.
 	pruned, kept offsets.Set
 	now          time.Time
+	// blockedAt is when the consumer was found damaged, and so delivered no more, or zero.
+	blockedAt time.Time
 
 	// firstTasks are the rows of tasks that are no replay's, by offset.
 	firstTasks map[uint64]placed
@@ -120,6 +122,9 @@ func (b *rebuilder) run(source eventSource) error {
 		} else {
 			b.settle(offset, ev)
 		}
+	}
+	if err := b.presumeDelivered(source); err != nil {
+		return err
 	}
 	b.storeQueue()
 	b.recount()

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/ordering"
 )
 
@@ -76,6 +78,44 @@ func (b *rebuilder) merged(table journal.Table, key journal.Key, saved fields) [
 	}
 }
 
+// lostLastCommits reports whether an instance may have worked on beyond all that is known.
+func (b *rebuilder) lostLastCommits() bool {
+	v := &b.evidence
+	return v.last.Holder != nil && !(v.current && v.recorded.Stopped) && !slices.Contains(b.left.Intact[:], true)
+}
+
+// presumeDelivered raises the highest sequence of each resource to that of any event
+// which may have been delivered without a record. Otherwise an older one would be
+// delivered again after it, as if it were new.
+func (b *rebuilder) presumeDelivered(source eventSource) error {
+	workedOn := b.lostLastCommits() && !b.Paused
+	var uncertain []uint64
+	for _, p := range b.queue {
+		if workedOn || !p.certain {
+			uncertain = append(uncertain, p.offset)
+		}
+	}
+	candidates := offsets.Of(uncertain...)
+	if workedOn {
+		candidates = candidates.Union(offsets.Between(b.Position+1, math.MaxUint64))
+	}
+	if len(candidates) == 0 || len(b.Sources) == 0 {
+		return nil
+	}
+	for ev, err := range source.after(candidates.First()-1, b.Sources) {
+		if err != nil || ev.Offset > candidates.Last() {
+			return err
+		}
+		if candidates.Has(ev.Offset) && b.selects(ev) && ev.Sequence.Valid() && (b.blockedAt.IsZero() || ev.ReceivedAt.Before(b.blockedAt)) {
+			key := resourceKey(ev.Resource())
+			b.markHanded(key, readResourceState(b.tables.Get(resourceTable, key)), ev)
+			b.tables.Put(nameTable, key, appendResource(nil, ev.Resource()))
+			b.next.rows = b.next.rows[:0] // the tables are stored whole
+		}
+	}
+	return nil
+}
+
 // storeQueue puts the tasks back. Unless all of their rows are intact they go in
 // the order of their offsets, and without those of replays: one that had ended
 // would take its resource back to an old state.
@@ -105,11 +145,12 @@ func (b *rebuilder) storeQueue() {
 }
 
 func (b *rebuilder) noteUnknowns() {
-	switch v := &b.evidence; {
+	switch {
 	case len(b.Sources) == 0:
 		b.unknown("nothing says how far the consumer had got, so it starts again at the first stored event")
-	case v.last.Holder != nil && !slices.Contains(b.left.Intact[:], true):
-		b.unknown("it may have delivered events after offset %d in its last moments; those are delivered again", b.Position)
+	case b.lostLastCommits():
+		b.unknown("it may have delivered events after offset %d in its last moments; those are delivered again, "+
+			"and all but the newest of a resource count as stale", b.Position)
 	}
 	certain := b.report.Queued - b.report.Uncertain
 	tasksLost := !b.isIntact(taskTable) && b.evidence.last.Tasks > certain

@@ -14,6 +14,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -39,7 +41,7 @@ func Finished(ctx context.Context, store *stream.Store) (below uint64, slowest s
 // Release makes it safe to remove the events below an offset, and returns that
 // offset: the lower of limit and [Finished]. Dead letters do not hold it back,
 // because it copies their events to [KeptStream]. It also deletes the copies
-// that are no longer needed.
+// that are no longer needed. The events then count as pruned, and not as lost.
 func Release(ctx context.Context, store *stream.Store, limit uint64) (below uint64, err error) {
 	below, _, err = ReleaseWithin(ctx, store, limit, math.MaxInt64)
 	return below, err
@@ -48,6 +50,10 @@ func Release(ctx context.Context, store *stream.Store, limit uint64) (below uint
 // ReleaseWithin is [Release] with copies of at most room bytes. If more are
 // needed it reports full, and returns the offset of the first that it left out.
 func ReleaseWithin(ctx context.Context, store *stream.Store, limit uint64, room int64) (below uint64, full bool, err error) {
+	// A hole that is pruned before it is recorded would never be.
+	if err := store.Audit(ctx); err != nil {
+		return 0, false, err
+	}
 	// Listing the copies first leaves alone those that another call makes meanwhile.
 	copies, err := listKept(ctx, store)
 	if err != nil {
@@ -70,10 +76,13 @@ func ReleaseWithin(ctx context.Context, store *stream.Store, limit uint64, room 
 	if err != nil {
 		return 0, false, fmt.Errorf("keep the events of dead letters: %w", err)
 	}
-	if len(rest) > 0 {
-		return rest[0], true, nil
+	if full = len(rest) > 0; full {
+		below = rest[0]
 	}
-	return below, false, nil
+	if below > store.Ledger().Last().Events.Floor {
+		err = store.Ledger().RecordPruned(ctx, ledger.Events, below)
+	}
+	return below, full, err
 }
 
 // needs is the events that consumers may still read.
@@ -81,6 +90,15 @@ type needs struct {
 	below   uint64
 	slowest string
 	letters map[uint64]bool
+}
+
+// addDamaged holds back what a consumer needs by its last recorded progress, which
+// is everything if there is none.
+func (n *needs) addDamaged(name string, progress ledger.Progress) {
+	first := progress.Unfinished.Union(progress.Dead).Union(offsets.Of(progress.Position + 1)).First()
+	if first < n.below {
+		n.below, n.slowest = first, name
+	}
 }
 
 func survey(ctx context.Context, store *stream.Store) (needs, error) {
@@ -95,6 +113,10 @@ func survey(ctx context.Context, store *stream.Store) (needs, error) {
 	n := needs{below: info.State.LastSeq + 1, letters: map[uint64]bool{}}
 	for _, c := range all {
 		s, err := c.read(ctx, letterTable.Shards()...)
+		if errors.Is(err, ErrDamaged) {
+			n.addDamaged(c.name, store.Ledger().Last().Progress[c.name])
+			continue
+		}
 		if err != nil {
 			return needs{}, fmt.Errorf("consumer %s: %w", c.name, err)
 		}

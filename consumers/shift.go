@@ -132,7 +132,7 @@ func (s *shift) startRecording() (recordLast func()) {
 		ctx, cancel := context.WithTimeout(s.overtime, lastCall)
 		defer cancel()
 		if ctx.Err() == nil && s.sync(ctx) {
-			_ = s.progress.flush(ctx) // an earlier record is true too
+			_ = s.progress.flushLast(ctx) // an earlier record is true too
 		}
 	}
 }

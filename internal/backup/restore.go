@@ -70,6 +70,8 @@ type restorer struct {
 	// quarantine and events are the settings of the open store.
 	quarantine, events jetstream.StreamConfig
 	consumers          []*consumers.Consumer
+	// blocked says why a consumer cannot run, by its name.
+	blocked map[string]string
 	// parts are the file's, fitted to the target.
 	parts []part
 }
@@ -102,6 +104,7 @@ func (r *restorer) prepare(ctx context.Context) error {
 	if r.consumers, err = consumers.All(ctx, store); err != nil {
 		return err
 	}
+	r.blocked = store.Ledger().Last().Problems
 	waiting, err := retention.Durables(ctx, store)
 	if err != nil {
 		return err
@@ -174,6 +177,10 @@ func (r *restorer) fill(ctx context.Context) (err error) {
 	// A running consumer believes that it has seen nothing, until it notices that
 	// its state has been replaced. It must not start on the events before that.
 	for _, c := range r.consumers {
+		// One that is blocked, and may have no state to keep the order in, reads nothing anyway.
+		if r.blocked[c.Name()] != "" {
+			continue
+		}
 		if err := c.Pause(ctx); err != nil {
 			return fmt.Errorf("consumer %s: %w", c.Name(), err)
 		}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
@@ -61,7 +62,7 @@ func (l *Ledger) RecordProgress(ctx context.Context, consumer string, progress P
 
 // RecordProblem says why a consumer cannot run, or with "" that it can.
 func (l *Ledger) RecordProblem(ctx context.Context, consumer, problem string) error {
-	return l.write(ctx, consumer, entry{Kind: kindProblem, Name: consumer, Problem: problem})
+	return l.write(ctx, consumer, entry{Kind: kindProblem, Name: consumer, Problem: problem, At: time.Now()})
 }
 
 // RecordFinished replaces the missing events that a consumer does not need. What

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/bridge/bridge/internal/offsets"
 )
@@ -89,6 +90,8 @@ type Progress struct {
 	Position   uint64      `json:"position"`
 	Unfinished offsets.Set `json:"unfinished,omitempty"`
 	Dead       offsets.Set `json:"dead,omitempty"`
+	// Stopped says that the consumer then stopped cleanly, and delivered no more.
+	Stopped bool `json:"stopped,omitempty"`
 	// Summary is that of the journal entry.
 	Summary json.RawMessage `json:"summary,omitempty"`
 }
@@ -104,19 +107,24 @@ type State struct {
 	Progress map[string]Progress
 	Problems map[string]string
 	Finished map[string]offsets.Set
+	// ProblemAt is when each problem was recorded.
+	ProblemAt map[string]time.Time
 	// Short has the streams that have a short replica.
 	Short map[string]Shortfall
 }
 
 func newState() *State {
 	return &State{
-		Progress: map[string]Progress{}, Problems: map[string]string{},
+		Progress: map[string]Progress{}, Problems: map[string]string{}, ProblemAt: map[string]time.Time{},
 		Finished: map[string]offsets.Set{}, Short: map[string]Shortfall{},
 	}
 }
 
 func (s *State) clone() *State {
-	return &State{s.Events, s.Quarantine, maps.Clone(s.Progress), maps.Clone(s.Problems), maps.Clone(s.Finished), maps.Clone(s.Short)}
+	return &State{
+		Events: s.Events, Quarantine: s.Quarantine, Progress: maps.Clone(s.Progress), Problems: maps.Clone(s.Problems),
+		ProblemAt: maps.Clone(s.ProblemAt), Finished: maps.Clone(s.Finished), Short: maps.Clone(s.Short),
+	}
 }
 
 // Account returns the account of a part.
@@ -182,6 +190,7 @@ type entry struct {
 	Account
 	Progress *Progress   `json:"progress,omitempty"`
 	Problem  string      `json:"problem,omitempty"`
+	At       time.Time   `json:"at,omitzero"`
 	Finished offsets.Set `json:"finished,omitempty"`
 	Short    Shortfall   `json:"short,omitempty"`
 	Padding  string      `json:"padding,omitempty"`
@@ -203,6 +212,7 @@ func (s *State) apply(e entry) {
 		}
 	case kindProblem:
 		replace(s.Problems, e.Name, e.Problem, e.Problem != "")
+		replace(s.ProblemAt, e.Name, e.At, e.Problem != "")
 	case kindFinished:
 		replace(s.Finished, e.Name, e.Finished, len(e.Finished) > 0)
 	case kindShort:

@@ -27,6 +27,9 @@ func Event(ctx context.Context, store *stream.Store, offset uint64) (event.Event
 	}
 	for _, c := range all {
 		for letter, err := range c.DeadLetters(ctx, offset) {
+			if errors.Is(err, consumers.ErrDamaged) {
+				break
+			}
 			if err != nil || letter.Offset == offset && letter.Source != "" {
 				return letter.Event, err
 			}

@@ -11,7 +11,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers"
-	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/remoteguard"
 	"github.com/bridge/bridge/stream"
 )
@@ -111,9 +110,6 @@ func (p *pruner) release(ctx context.Context, room int64) (below uint64, err err
 func purge(ctx context.Context, store *stream.Store, below uint64) error {
 	events, err := store.JetStream().Stream(ctx, store.Names().Stream(stream.Name))
 	if err != nil {
-		return err
-	}
-	if err := store.Ledger().RecordPruned(ctx, ledger.Events, below); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, purgeTime)

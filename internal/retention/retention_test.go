@@ -179,3 +179,42 @@ func TestGapsAreNotCountedAsEvents(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []uint64{4, 2}, []uint64{plan.Count(), plan.Left})
 }
+
+func TestPruningForgivesNoLossThatWasNotYetNoticed(t *testing.T) {
+	r := newRig(t)
+	events, err := r.JetStream().Stream(t.Context(), stream.Name)
+	require.NoError(t, err)
+	require.NoError(t, events.DeleteMsg(t.Context(), 4))
+	r.prune(retention.Policy{}, 11, "")
+	require.NoError(t, r.Audit(t.Context()))
+	require.Equal(t, offsets.Of(4), r.Ledger().Last().Events.Lost())
+}
+
+func TestEventsThatAProgramReleasesAndRemovesAreNoLoss(t *testing.T) {
+	r := newRig(t)
+	below, err := consumers.Release(t.Context(), r.Store, 6)
+	require.NoError(t, err)
+	events, err := r.JetStream().Stream(t.Context(), stream.Name)
+	require.NoError(t, err)
+	require.NoError(t, events.Purge(t.Context(), jetstream.WithPurgeSequence(below)))
+	require.NoError(t, r.Audit(t.Context()))
+	require.Empty(t, r.Ledger().Last().Losses())
+}
+
+func TestADamagedConsumerHoldsBackOnlyWhatItHadNotFinished(t *testing.T) {
+	r := newRig(t)
+	stop := r.run("own", func(_ context.Context, d *consumers.Delivery) error {
+		if d.Offset == 6 {
+			return consumers.RetryAfter(errors.New("later"), time.Hour)
+		}
+		return nil
+	})
+	const reason = "consumer own has not finished it"
+	require.Eventually(t, func() bool {
+		state, err := r.Ledger().Read(t.Context())
+		return err == nil && state.Progress["own"].Position == 10 && state.Progress["own"].Unfinished.Count() == 1
+	}, time.Minute, 5*time.Millisecond)
+	stop()
+	require.NoError(t, r.JetStream().DeleteStream(t.Context(), stream.JournalPrefix+"own"))
+	r.prune(retention.Policy{}, 6, reason)
+}
