@@ -29,11 +29,16 @@ func damaging(how injury) func(*strike) error {
 		if err != nil {
 			return err
 		}
+		began := time.Now()
 		before, err := s.injure(how, &d)
 		if err != nil {
 			return err
 		}
-		defer func() { s.damages = append(s.damages, d) }()
+		defer func() {
+			if s.damages = append(s.damages, d); d.Part != "" {
+				s.observed.fault(history.Fault{Name: s.name, Effect: history.LosesState, Service: d.Part, From: began})
+			}
+		}()
 
 		s.sendExtras(8, 0) // a damaged store goes on receiving
 		if err := s.setPaused(paused, false); err != nil {
@@ -94,6 +99,7 @@ func (s *strike) backUp(file string) (last uint64, err error) {
 		err = s.insist(s.ctx, "backup", "--force", file)
 	}
 	s.sendExtras(8, 0)
+	time.Sleep(between(s.random, 0, 1500*time.Millisecond)) // consumers and the ledger may or may not have them yet
 	return last, err
 }
 
@@ -112,12 +118,8 @@ func (s *strike) injure(how injury, d *history.Damage) (before []history.Stored,
 		signal = syscall.SIGTERM
 	}
 	s.details = append(s.details, signal.String())
-	target, stopped := s.anyOf(s.stores()), time.Now()
-	err = s.whileStopped(target, signal, func() error { return how.apply(s, target.store, d) })
-	if d.Part != "" {
-		s.observed.fault(history.Fault{Name: s.name, Effect: history.LosesState, Service: d.Part, From: stopped})
-	}
-	if err != nil {
+	target := s.anyOf(s.stores())
+	if err := s.whileStopped(target, signal, func() error { return how.apply(s, target.store, d) }); err != nil {
 		return nil, err
 	}
 	return before, await(s.ctx, func(ctx context.Context) (uint64, error) { return 0, s.ready(ctx) })

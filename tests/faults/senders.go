@@ -138,6 +138,7 @@ func (s *senders) attempt(ctx context.Context, from sender, r request) (answer h
 		post.Header.Set(name, values[0])
 	}
 	if door.client.DoTimeout(post, response, from.timeout) != nil {
+		door.client.CloseIdleConnections() // or each would cost another attempt
 		return answer
 	}
 	return history.Answer{Status: response.StatusCode(), Result: unique.Make(gjson.GetBytes(response.Body(), "result").Str).Value()}

@@ -161,12 +161,34 @@ func (w *world) retryDead(ctx context.Context, statuses []consumers.Status) (err
 	for _, s := range statuses {
 		if s.Dead > 0 && err == nil {
 			err = w.operate(ctx, s.Name, 5*requestTimeout, func(ctx context.Context, c *consumers.Consumer) error {
+				if err := w.dropAccepted(ctx, c); err != nil {
+					return err
+				}
 				_, err := c.RetryAllDead(ctx)
 				return err
 			})
 		}
 	}
 	return err
+}
+
+// dropAccepted drops the dead letters of events that no repair brought back.
+func (w *world) dropAccepted(ctx context.Context, c *consumers.Consumer) error {
+	accepted := map[uint64]bool{}
+	for _, d := range w.damages {
+		for _, e := range d.Repaired.Missing {
+			accepted[e.Offset] = true
+		}
+	}
+	for letter, err := range c.DeadLetters(ctx, 0) {
+		if err == nil && accepted[letter.Offset] {
+			err = c.DropDead(ctx, letter.Offset)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *world) operate(ctx context.Context, name string, timeout time.Duration, f func(context.Context, *consumers.Consumer) error) error {

@@ -149,7 +149,7 @@ func (w *walk) checkOrder(call Call, e Stored) {
 		w.report(Ordered, "went back", "%s got sequence %d of %s after %d, at %s", name, e.Sequence, e.Resource, w.highest, clock(call))
 	case late && !call.Stale:
 		w.report(Ordered, "late but not marked stale", "%s got sequence %d of %s after %d, at %s", name, e.Sequence, e.Resource, w.highest, clock(call))
-	case !late && call.Stale && !w.mayBeStale(e):
+	case !late && call.Stale && !w.mayBeStale(e) && !w.overtakenInRebuild(e):
 		w.report(Ordered, "marked stale but not late", "%s got %s at %s", name, e.ID, clock(call))
 	case !known && behind && !w.lost[e.ID]:
 		w.report(Ordered, "out of stream order", "%s got %s after %s, at %s", name, e.ID, w.checker.events[w.furthest].ID, clock(call))
@@ -162,6 +162,21 @@ func (w *walk) checkOrder(call Call, e Stored) {
 func (w *walk) mayBeStale(e Stored) bool {
 	return slices.ContainsFunc(w.lane.events, func(other Stored) bool {
 		return w.lost[e.ID] && other.Offset > e.Offset || w.lost[other.ID] && other.Sequence > e.Sequence
+	})
+}
+
+// overtakenInRebuild reports whether a newer event of the resource was stored when
+// the consumer's state was rebuilt, and none had been delivered before it was lost.
+// The consumer cannot know that, and has to take the event for stale.
+func (w *walk) overtakenInRebuild(e Stored) bool {
+	return slices.ContainsFunc(w.Faults, func(f Fault) bool {
+		stored := func(other Stored) bool { return other.Sequence > e.Sequence && other.At.Before(f.To) }
+		delivered := func(call Call) bool {
+			other, _ := w.stored(call.ID)
+			return other.Sequence > e.Sequence && call.At.Before(f.From)
+		}
+		return f.Effect == LosesState && f.Service == w.consumer.Name && e.At.Before(f.To) &&
+			slices.ContainsFunc(w.lane.events, stored) && !slices.ContainsFunc(w.calls, delivered)
 	})
 }
 

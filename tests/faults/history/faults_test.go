@@ -66,11 +66,15 @@ func TestARebuiltStateMayRepeatOnlyItsLastCalls(t *testing.T) {
 		calls    string
 		want     string
 	}{
-		"just before the damage": {Consumer{}, 103, "c", "a1 a2 a1~@ a2@", ""},
-		"long before it":         {Consumer{}, 130, "c", "a1 a2 a2@", "4 repeated without cause"},
-		"another consumer's":     {Consumer{}, 103, "d", "a1 a2 a2@", "4 repeated without cause"},
-		"in SQL":                 {Consumer{SQL: true}, 103, "c", "a1 a2 a2@", "4 applied twice"},
-		"latest goes back":       {Consumer{Latest: true}, 103, "c", "a1 a2 a1~@ a2@", "5 went back"},
+		"just before the damage":     {Consumer{}, 103, "c", "a1 a2 a1~@ a2@", ""},
+		"long before it":             {Consumer{}, 130, "c", "a1 a2 a2@", "4 repeated without cause"},
+		"another consumer's":         {Consumer{}, 103, "d", "a1 a2 a2@", "4 repeated without cause"},
+		"latest skips to the newest": {Consumer{Latest: true}, 99, "c", "a2", ""},
+		"every marks the older one":  {Consumer{}, 99, "c", "a1~ a2", ""},
+		"every skips it":             {Consumer{}, 99, "c", "a2", "4 never applied"},
+		"a skip before the damage":   {Consumer{Latest: true}, 103, "c", "a2", "4 never applied"},
+		"in SQL":                     {Consumer{SQL: true}, 103, "c", "a1 a2 a2@", "4 applied twice"},
+		"latest goes back":           {Consumer{Latest: true}, 103, "c", "a1 a2 a1~@ a2@", "5 went back"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := story(eventOf("a1", "a", 1), eventOf("a2", "a", 2))

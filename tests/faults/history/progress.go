@@ -39,6 +39,7 @@ func (w *walk) checkComplete() {
 		highest, seen[e.Sequence] = max(highest, e.Sequence), true
 		switch _, done := finished[e.ID]; {
 		case !due || w.gone[e.ID]:
+		case !done && w.consumer.Latest && w.overtakenInRebuild(e):
 		case w.lost[e.ID] && !tookEffect:
 			w.report(Accounted, "recovered but never applied", "%s missed %s, first at offset %d", w.consumer.Name, e.ID, e.Offset)
 		case !w.lost[e.ID] && (!done || !tookEffect):
