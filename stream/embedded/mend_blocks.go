@@ -2,7 +2,9 @@ package embedded
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"io/fs"
 	"os"
 	"runtime"
 	"slices"
@@ -63,7 +65,7 @@ func (m *blockMender) run(stoppedCleanly bool) error {
 }
 
 func nonEmpty(blocks []filestore.File) []filestore.File {
-	return slices.DeleteFunc(blocks, func(block filestore.File) bool { return block.Size == 0 })
+	return slices.DeleteFunc(slices.Clone(blocks), func(block filestore.File) bool { return block.Size == 0 })
 }
 
 // finding is what reading a block has shown.
@@ -175,7 +177,11 @@ func (m *blockMender) mendBlock(number uint32, found finding, newest bool) error
 	return nil
 }
 
+// continueAfter adds a block that makes NATS go on after the sequence last.
 func (m *blockMender) continueAfter(last uint64) error {
+	if _, err := os.Lstat(m.stream.BlockPath(m.next)); !errors.Is(err, fs.ErrNotExist) {
+		return &fs.PathError{Op: "create", Path: m.stream.BlockPath(m.next), Err: cmp.Or(err, fs.ErrExist)}
+	}
 	data, key := m.stream.Placeholder(m.next, last)
 	if key != nil {
 		if err := datadir.Replace(m.stream.KeyPath(m.next), key); err != nil {

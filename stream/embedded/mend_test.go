@@ -203,3 +203,19 @@ func TestADamagedNATSConsumerDoesNotStopItsStream(t *testing.T) {
 	f.requireMissing()
 	require.Empty(t, f.errors())
 }
+
+func TestAnEmptyBlockCostsNoOtherBlock(t *testing.T) {
+	plainAndEncrypted(t, func(f *folder) {
+		f.change(f.events.BlockPath(4), func([]byte) []byte { return nil })
+		f.change(f.events.BlockPath(2), flip(100))
+		require.EqualValues(f, stored, f.requireMissing(append([]uint64{11}, between(31, stored)...)...).State.LastSeq)
+	})
+}
+
+func TestAPlaceholderReplacesNoBlock(t *testing.T) {
+	t.Parallel()
+	f := newFolder(t)
+	m := blockMender{stream: f.events, next: 1}
+	require.ErrorIs(t, m.continueAfter(stored), os.ErrExist)
+	f.requireMissing()
+}
