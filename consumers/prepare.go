@@ -53,7 +53,7 @@ func (s *shift) head(l *lane) (ev *event.Event, overtaken bool, err error) {
 		}
 	}
 	if s.engine.mayBeOvertaken(l, ev) {
-		s.unlocked(time.Hour, func(source storedEvents) { overtaken, err = s.findOvertaking(source, l, ev) })
+		s.unlocked(time.Hour, func(source storedEvents) { overtaken, err = s.findOvertaking(source, l, ev, t.order != 0) })
 	}
 	return ev, overtaken, err
 }
@@ -68,7 +68,7 @@ func (s *shift) unlocked(timeout time.Duration, read func(storedEvents)) {
 }
 
 // findOvertaking looks in the stream for an event that makes a recovered one stale.
-func (s *shift) findOvertaking(source storedEvents, l *lane, ev *event.Event) (found bool, err error) {
+func (s *shift) findOvertaking(source storedEvents, l *lane, ev *event.Event, mayBePruned bool) (found bool, err error) {
 	var later []event.Event
 	compare := func() {
 		s.locked(func() { found = s.engine.overtaken(l, ev, later) })
@@ -88,7 +88,11 @@ func (s *shift) findOvertaking(source storedEvents, l *lane, ev *event.Event) (f
 	if compare(); found {
 		return true, nil
 	}
-	// A prune is recorded before it happens. What it removed had been finished.
+	// Pruning waits for a first delivery, but not for a retried dead letter or a replay.
+	// It is recorded before it happens, and what it removed had been finished.
+	if !mayBePruned {
+		return false, nil
+	}
 	recorded, err := s.store.Ledger().Read(source.ctx)
 	return err == nil && recorded.Events.Floor > ev.RecoveredFrom+1, err
 }

@@ -69,7 +69,7 @@ func TestRebuildTakesPrunedEventsFromTheBackup(t *testing.T) {
 			}
 			r.prune(2)
 			require.NoError(t, r.JetStream().DeleteStream(t.Context(), ordersState))
-			require.Contains(t, fmt.Sprint(r.rebuild(backup).Unknown), "pruned")
+			require.Contains(t, fmt.Sprint(r.rebuild(backup).Unknown), "newest sequence of a resource whose events were pruned")
 			r.resend(first)
 			r.run(config(consumers.Every), nil)
 			r.settle()

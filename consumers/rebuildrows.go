@@ -160,6 +160,10 @@ func (b *rebuilder) noteUnknowns() {
 	if lost := b.evidence.last.Dead - min(b.evidence.last.Dead, b.Dead); lost > 0 && !b.evidence.deathsLost {
 		b.unknown("%d dead letters are lost, and nothing says which events they were; a replay delivers them with the others", lost)
 	}
+	if len(b.pruned) > 0 && (!b.isIntact(resourceTable) || !b.isIntact(counterTable)) {
+		b.unknown("it may have forgotten the newest sequence of a resource whose events were pruned, and would then take an older event for new; " +
+			"only a backup has those sequences")
+	}
 	if !b.isIntact(identityTable) {
 		if len(b.pruned) > 0 {
 			b.unknown("it may have forgotten events that were pruned, and would deliver one again if its sender did")

@@ -2,6 +2,7 @@ package consumers_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
@@ -62,18 +64,51 @@ func TestRecoveredEventIsOrderedByItsOriginalOffset(t *testing.T) {
 	}
 }
 
-func TestRecoveredEventIsStaleIfWhatFollowedIsPruned(t *testing.T) {
+func TestPruningWaitsUntilARecoveredEventHasHadItsTurn(t *testing.T) {
 	r := newLossyRig(t)
-	events := r.add(plain("a", 1), with(plain("none", 1), func(e *event.Event) { e.ResourceID = "" }), plain("a", 2))
-	r.lose(events[:2]...)
+	events := r.add(plain("first", 1), plain("a", 1), plain("alone", 1), plain("a", 2))
+	r.lose(events[1:3]...)
 	r.run(config(consumers.Latest), nil)
 	r.settle()
-	r.prune(4)
-	late := r.recover(events[0])
-	r.recover(events[1])
+	prune := func() uint64 {
+		below, err := consumers.Release(t.Context(), r.Store, 5)
+		require.NoError(t, err)
+		r.prune(below)
+		return below
+	}
+	require.EqualValues(t, 2, prune())
+
+	require.NoError(t, r.consumer().Pause(t.Context()))
+	late := r.recover(events[1])
+	r.recover(events[2])
+	require.NoError(t, r.Ledger().Record(t.Context(), ledger.Events, ledger.Account{Recovered: offsets.Of(2, 3)}))
+	require.EqualValues(t, 2, prune(), "it is stored again, but not yet delivered")
+	require.NoError(t, r.consumer().Resume(t.Context()))
 	r.settle()
-	require.Equal(t, []string{"a2", "none1"}, r.ids())
+	require.ElementsMatch(t, []string{"first1", "a2", "alone1"}, r.ids())
 	require.Equal(t, consumers.Stale, r.outcome(late).Fate)
+	require.EqualValues(t, 5, prune())
+
+	// A replay cannot tell any more, and must not take a resource back.
+	plan, err := r.consumer().PlanReplay(t.Context(), consumers.Replay{ID: "a1"})
+	require.NoError(t, err)
+	require.NoError(t, r.consumer().Replay(t.Context(), plan))
+	r.until(func(s consumers.Status) bool { return !s.Replaying && s.Lag == 0 })
+	require.NotContains(t, r.ids(), "a1")
+}
+
+func TestAConsumerThatOnlyItsDurableRemembersDoesNotStartAgain(t *testing.T) {
+	r := newRig(t)
+	r.add(change("a", 1))
+	stop := r.run(config(consumers.Every), nil)
+	r.settle()
+	stop()
+	require.NoError(t, r.JetStream().DeleteStream(t.Context(), ordersState))
+	require.NoError(t, r.JetStream().DeleteStream(t.Context(), stream.LedgerName))
+	require.ErrorIs(t, consumers.Create(t.Context(), r.Store, config(consumers.Every)), consumers.ErrDamaged)
+	require.Contains(t, fmt.Sprint(r.rebuild(nil).Unknown), "starts again at the first stored event")
+	r.run(config(consumers.Every), nil)
+	r.eventually(func() bool { return len(r.ids()) == 2 })
 }
 
 func TestRowsFollowARecoveredEvent(t *testing.T) {

@@ -38,6 +38,18 @@ func Finished(ctx context.Context, store *stream.Store) (below uint64, slowest s
 	return needs.below, needs.slowest, err
 }
 
+// AwaitingRepair returns the first offset of a lost event that a consumer may yet
+// get, or the highest number if there is none. The events after it must stay, as
+// only they tell whether it is stale by then. [Release] stops there too.
+func AwaitingRepair(ctx context.Context, store *stream.Store) (uint64, error) {
+	state, err := store.Ledger().Read(ctx)
+	if err != nil || state.Events.Missing.Without(state.Events.Accepted).Last() < max(state.Events.Floor, 1) {
+		return math.MaxUint64, err
+	}
+	needs, err := survey(ctx, store)
+	return needs.repairFrom, err
+}
+
 // Release makes it safe to remove the events below an offset, and returns that
 // offset: the lower of limit and [Finished]. Dead letters do not hold it back,
 // because it copies their events to [KeptStream]. It also deletes the copies
@@ -51,7 +63,7 @@ func Release(ctx context.Context, store *stream.Store, limit uint64) (below uint
 // needed it reports full, and returns the offset of the first that it left out.
 func ReleaseWithin(ctx context.Context, store *stream.Store, limit uint64, room int64) (below uint64, full bool, err error) {
 	// A hole that is pruned before it is recorded would never be.
-	if err := store.Audit(ctx); err != nil {
+	if err := store.AuditHoles(ctx); err != nil {
 		return 0, false, err
 	}
 	// Listing the copies first leaves alone those that another call makes meanwhile.
@@ -70,7 +82,7 @@ func ReleaseWithin(ctx context.Context, store *stream.Store, limit uint64, room 
 			}
 		}
 	}
-	below = min(limit, needs.below)
+	below = min(limit, needs.below, needs.repairFrom)
 	missing := slices.DeleteFunc(slices.Sorted(maps.Keys(needs.letters)), func(offset uint64) bool { return offset >= below || copies[offset] })
 	rest, err := keep(ctx, store, missing, room)
 	if err != nil {
@@ -79,10 +91,7 @@ func ReleaseWithin(ctx context.Context, store *stream.Store, limit uint64, room 
 	if full = len(rest) > 0; full {
 		below = rest[0]
 	}
-	if below > store.Ledger().Last().Events.Floor {
-		err = store.Ledger().RecordPruned(ctx, ledger.Events, below)
-	}
-	return below, full, err
+	return below, full, store.RecordPruned(ctx, below)
 }
 
 // needs is the events that consumers may still read.
@@ -90,6 +99,8 @@ type needs struct {
 	below   uint64
 	slowest string
 	letters map[uint64]bool
+	// repairFrom is the result of [AwaitingRepair].
+	repairFrom uint64
 }
 
 // addDamaged holds back what a consumer needs by its last recorded progress, which
@@ -131,7 +142,27 @@ func survey(ctx context.Context, store *stream.Store) (needs, error) {
 			n.letters[keyOffset(key)] = true
 		}
 	}
+	n.repairFrom = awaitingRepair(store.Ledger().Last(), all, n.below)
 	return n, nil
+}
+
+// awaitingRepair is given the offset below which every consumer has finished.
+func awaitingRepair(state *ledger.State, all []*Consumer, finished uint64) uint64 {
+	first := uint64(math.MaxUint64)
+	hold := func(originals offsets.Set) {
+		if unpruned := originals.Intersect(offsets.Between(state.Events.Floor, first)); len(unpruned) > 0 {
+			first = unpruned.First()
+		}
+	}
+	for _, c := range all {
+		hold(state.Missed(c.name))
+	}
+	for _, move := range state.Moves {
+		if move.Copies().To >= finished {
+			hold(offsets.Between(move.Original, move.Original+move.Count-1))
+		}
+	}
+	return first
 }
 
 // firstNeeded returns the lowest offset of a task, a replay or the next unread event.

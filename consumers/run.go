@@ -93,6 +93,9 @@ func openOrCreate(ctx context.Context, store *stream.Store, name string) (c *Con
 	if errors.Is(err, journal.ErrMissing) {
 		// While a restore has the store closed, the ledger may be missing too.
 		if _, err = store.Info(ctx); err == nil {
+			err = noteEarlierRun(ctx, store, name)
+		}
+		if err == nil {
 			_, err = c.read(ctx)
 		}
 	}

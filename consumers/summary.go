@@ -82,13 +82,16 @@ func (s selection) subjects(names stream.Names) []string {
 	return subjects
 }
 
+// durablePrefix starts the description of each of our durables.
+const durablePrefix = "bridge consumer of "
+
 // describe returns the description of the consumer's JetStream durable.
 func (s selection) describe() string {
 	types := "all types"
 	if len(s.Types) > 0 {
 		types = fmt.Sprintf("types %q", s.Types)
 	}
-	text := fmt.Sprintf("bridge consumer of %s, mode %s", types, s.Mode)
+	text := fmt.Sprintf(durablePrefix+"%s, mode %s", types, s.Mode)
 	return strings.ToValidUTF8(text[:min(len(text), 4000)], "") // NATS takes 4 KiB
 }
 

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/internal/ledger"
@@ -92,10 +95,29 @@ func (c *Consumer) readChecked(ctx context.Context, search replicaSearch, read f
 
 // checkNeverRan is for a consumer that has no journal.
 func checkNeverRan(recorded *ledger.State, name string) error {
-	if progress, ran := recorded.Progress[name]; ran {
+	if progress, ran := recorded.Progress[name]; ran && progress.Summary == nil {
+		return fmt.Errorf("%w: its stream is gone", ErrDamaged)
+	} else if ran {
 		return fmt.Errorf("%w: its stream is gone, and it had read up to offset %d", ErrDamaged, progress.Position)
 	}
 	return nil
+}
+
+// noteEarlierRun tells a ledger that is newer than a consumer that the consumer has
+// run, if it has left its durable behind. A removal deletes that first.
+func noteEarlierRun(ctx context.Context, store *stream.Store, name string) error {
+	recorded, err := store.Ledger().Read(ctx)
+	if err != nil || checkNeverRan(recorded, name) != nil {
+		return err
+	}
+	durable, err := store.JetStream().Consumer(ctx, store.Names().Stream(stream.Name), name)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) || errors.Is(err, jetstream.ErrNotPullConsumer) {
+		return nil
+	}
+	if err != nil || !strings.HasPrefix(durable.CachedInfo().Config.Description, durablePrefix) {
+		return err
+	}
+	return store.Ledger().RecordProgress(ctx, name, ledger.Progress{Entry: 1})
 }
 
 // checkEntry is given the last entry of a consumer's log.

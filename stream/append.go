@@ -59,13 +59,19 @@ func (s *Store) append(ctx context.Context, events []event.Event, msgs []*nats.M
 	}
 	receipts := make([]event.Receipt, len(events))
 	var lost []int
+	var moves []ledger.Move
 	for i, e := range events {
 		switch receipts[i], err = s.receipt(ctx, e, acks[i]); {
 		case errors.Is(err, errOriginalLost):
 			lost = append(lost, i)
 		case err != nil:
 			return nil, err
+		case e.RecoveredFrom != 0 && receipts[i].Outcome != event.Conflicting:
+			moves = ledger.AppendMove(moves, e.RecoveredFrom, receipts[i].Offset)
 		}
+	}
+	if err := s.ledger.RecordMoves(ctx, moves); err != nil {
+		return nil, err
 	}
 	if len(lost) > 0 {
 		if err := s.replaceLost(ctx, events, receipts, lost); err != nil {
@@ -119,6 +125,13 @@ func (s *Store) replaceLost(ctx context.Context, events []event.Event, receipts 
 		msgs[n] = s.Names().encode(copies[n])
 		msgs[n].Header.Set(jetstream.MsgIDHeader, copies[n].Key()+"."+strconv.FormatUint(originals[n], 10))
 	}
+	// Another body does not make up for the lost one. Where that is not known, a repair decides.
+	var same []uint64
+	for n := range copies {
+		if s.bodies.has(originals[n], copies[n].Body) {
+			same = append(same, originals[n])
+		}
+	}
 	replaced, err := s.append(ctx, copies, msgs)
 	if err != nil {
 		return err
@@ -126,6 +139,9 @@ func (s *Store) replaceLost(ctx context.Context, events []event.Event, receipts 
 	for n, i := range lost {
 		receipts[i] = replaced[n]
 	}
-	recovered := offsets.Of(originals...).Without(state.Events.Recovered).Without(state.Events.Reused)
-	return s.ledger.Record(ctx, ledger.Events, ledger.Account{Missing: recovered, Recovered: recovered})
+	account := state.Events
+	return s.ledger.Record(ctx, ledger.Events, ledger.Account{
+		Missing:   offsets.Of(originals...).Without(account.Missing).Without(account.Reused),
+		Recovered: offsets.Of(same...).Without(account.Recovered).Without(account.Reused),
+	})
 }

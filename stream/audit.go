@@ -39,13 +39,15 @@ type tally struct {
 // is missing. It goes by what NATS knows, in a few requests, and so does not find
 // a message that is there but cannot be read; [Store.AuditRange] does.
 func (s *Store) Audit(ctx context.Context) error {
-	err := s.openAccounts(ctx)
-	if err == nil {
-		err = s.Resume(ctx, 0)
-	}
-	if err != nil {
+	if err := s.openAccounts(ctx); err != nil {
 		return err
 	}
+	return errors.Join(s.Resume(ctx, 0), s.AuditHoles(ctx))
+}
+
+// AuditHoles is the part of [Store.Audit] that a store can do when it is too full
+// to skip the offsets of a lost tail.
+func (s *Store) AuditHoles(ctx context.Context) (err error) {
 	for _, t := range s.tracked() {
 		_, auditErr := t.wholeLeader(ctx)
 		err = errors.Join(err, auditErr, t.sweep(ctx))
@@ -123,6 +125,7 @@ func (t *tracked) auditLeader(ctx context.Context) (leader string, err error) {
 			return err
 		}
 		account, last := state.Account(t.part), info.State.LastSeq
+		account.Floor = max(account.Floor, floorOf(info))
 		now := tally{leader, last - info.State.Msgs, last - account.Expected(last).Count()}
 		if now.absent == now.explained || now == t.audited || account.Floor == 0 {
 			return nil
@@ -161,10 +164,18 @@ func (t *tracked) listed(ctx context.Context) (held offsets.Set, last uint64, er
 // unexplained returns those of the absent offsets that the ledger expects.
 func (t *tracked) unexplained(ctx context.Context, absent offsets.Set) (offsets.Set, error) {
 	state, err := t.ledger.Read(ctx)
-	if err != nil || state.Account(t.part).Floor == 0 {
+	if err != nil {
 		return nil, err
 	}
-	return state.Account(t.part).Expected(absent.Last()).Intersect(absent), nil
+	info, err := t.info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	account := state.Account(t.part)
+	if account.Floor = max(account.Floor, floorOf(info)); account.Floor == 0 {
+		return nil, nil
+	}
+	return account.Expected(absent.Last()).Intersect(absent), nil
 }
 
 // settle deals with the offsets that the leader lacks: it hands over to a replica

@@ -43,7 +43,7 @@ func (t *tracked) writeFiller(ctx context.Context) (uint64, error) {
 
 // fillTo stores fillers until the stream has gone from one offset to another.
 func (t *tracked) fillTo(ctx context.Context, last, target uint64) error {
-	for batch := uint64(commit.MaxBatch); last < target; {
+	for batch, unswept := uint64(commit.MaxBatch), uint64(0); last < target; {
 		msgs := t.fillers(min(batch, target-last))
 		if !t.config().AllowAtomicPublish {
 			msgs = msgs[:1]
@@ -59,6 +59,13 @@ func (t *tracked) fillTo(ctx context.Context, last, target uint64) error {
 			return err
 		}
 		last = first + uint64(len(msgs)) - 1
+		// The ledger has these offsets already, and the stream may have little room.
+		if unswept += uint64(len(msgs)); unswept >= batch {
+			if err := natsio.Purge(ctx, t.source(), t.filler, min(last, target)+1); err != nil {
+				return err
+			}
+			unswept = 0
+		}
 	}
 	return nil
 }

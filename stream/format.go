@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -186,4 +187,12 @@ func DecodeStored(msg *jetstream.RawStreamMsg) (event.Event, error) {
 		return e, fmt.Errorf("message %d of %s is not an event: %w", msg.Sequence, Name, r.err)
 	}
 	return e, nil
+}
+
+// AsCopy returns a stored event as it would be if it were recovered from one offset to another.
+func AsCopy(msg *jetstream.RawStreamMsg, original, offset uint64) *jetstream.RawStreamMsg {
+	copied := *msg
+	copied.Sequence, copied.Header = offset, maps.Clone(msg.Header)
+	copied.Header.Set(headerRecoveredFrom, strconv.FormatUint(original, 10))
+	return &copied
 }

@@ -53,6 +53,10 @@ func (s *Store) GateFor(ctx context.Context, durable jetstream.Consumer) (*Gate,
 		case leader == "":
 			return g, nil
 		case host == leader:
+			// A server that lacks the first messages starts a new durable after them, for good.
+			if first := s.events.source().CachedInfo().State.FirstSeq; info.Delivered.Stream >= max(g.next, first, 1) {
+				return nil, fmt.Errorf("the durable starts after offset %d, and not at %d", info.Delivered.Stream, g.next)
+			}
 			g.host = info.Cluster
 			return g, nil
 		case host != "":

@@ -48,7 +48,7 @@ func TestAuditTellsALossFromARemoval(t *testing.T) {
 		require.NoError(t, s.Quarantine(ctx, event.Quarantined{Source: "shop", Reason: event.Malformed, ID: id}))
 	}
 	events := streamNamed(t, s.Store, stream.Name)
-	require.NoError(t, s.Ledger().RecordPruned(ctx, ledger.Events, 11))
+	require.NoError(t, s.RecordPruned(ctx, 11))
 	require.NoError(t, events.Purge(ctx, jetstream.WithPurgeSequence(11)))
 	require.NoError(t, s.DropQuarantined(ctx, 1))
 	require.Empty(t, audited(t, s.Store).Losses())
@@ -73,6 +73,10 @@ func TestAStoreWithoutALedgerIsTakenAsItIs(t *testing.T) {
 	require.NoError(t, events.Purge(ctx, jetstream.WithPurgeSequence(11)))
 	require.NoError(t, events.DeleteMsg(ctx, 20))
 	require.NoError(t, s.JetStream().DeleteStream(ctx, stream.LedgerName))
+	config := events.CachedInfo().Config
+	delete(config.Metadata, "bridge.floor")
+	_, err := s.JetStream().UpdateStream(ctx, config)
+	require.NoError(t, err)
 	require.Equal(t, []string{"1 event lost, at offset 20"}, audited(t, s.Dial()).Losses(), "a prune leaves no hole inside the stream")
 }
 
@@ -161,11 +165,12 @@ func TestARetryOfALostEventStoresItAgain(t *testing.T) {
 	stored, err := s.Event(ctx, 6)
 	require.NoError(t, err)
 	require.EqualValues(t, 3, stored.RecoveredFrom)
-	require.Empty(t, audited(t, s.Store).Losses())
+	require.Equal(t, offsets.Of(3), audited(t, s.Store).Events.Lost(), "that process does not know the lost body")
 
 	receipt, err = s.Append(ctx, streamtest.Numbered(3))
 	require.NoError(t, err)
 	require.Equal(t, event.Receipt{Outcome: event.Repeated, Offset: 6}, receipt)
+	require.Empty(t, audited(t, s.Store).Losses())
 }
 
 func TestADuplicateWaitsForALaterSyncedWrite(t *testing.T) {
@@ -202,12 +207,11 @@ func TestADuplicateWaitsForALaterSyncedWrite(t *testing.T) {
 	repeatElsewhere(1)
 	writer.Close()
 	writer = store(2)
-	require.NoError(t, writer.RecordMarks(ctx))
 	writer.Close()
 	repeatElsewhere(2)
 	require.Zero(t, fillers(), "the original's own answer is proof: here, from its process, or through the ledger")
 
-	store(3).Close()
+	store(3).JetStream().Conn().Close() // as a crash does
 	repeatElsewhere(3)
 	require.Equal(t, 1, fillers(), "for all that another process knows, that write failed")
 	require.Empty(t, audited(t, s.Store).Losses())

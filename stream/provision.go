@@ -62,6 +62,11 @@ func Provision(ctx context.Context, js jetstream.JetStream, settings Settings) (
 	if err != nil {
 		return nil, err
 	}
+	state, err := store.ledger.Read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	store.ledgerWasLost = state.Events.Floor == 0 && floorOf(store.events.source().CachedInfo()) != 0
 	return store, store.openAccounts(ctx)
 }
 

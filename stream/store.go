@@ -36,6 +36,7 @@ type Store struct {
 	events, quarantine *tracked
 	writer             *commit.Writer
 	bodies             recentBodies
+	ledgerWasLost      bool
 	guard              Guard
 	// refusedSize is about the size of the last event, if storing it failed.
 	refusedSize atomic.Int64
@@ -89,10 +90,11 @@ func openStream(ctx context.Context, js jetstream.JetStream, name string) (jetst
 
 // Close closes the store's connection to NATS.
 func (s *Store) Close() {
-	s.js.Conn().Close()
 	for _, t := range s.tracked() {
+		t.flushMark()
 		t.markFile.close()
 	}
+	s.js.Conn().Close()
 }
 
 // Names returns the names of the store's streams and subjects.

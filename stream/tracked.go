@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -31,7 +32,10 @@ type tracked struct {
 	handle atomic.Pointer[jetstream.Stream]
 
 	// synced is the highest offset that is known to have been on disk.
-	synced   atomic.Uint64
+	// given is the highest that this process has seen given to a message.
+	synced, given atomic.Uint64
+	// markDue is set while the ledger's mark is about to be written.
+	markDue  atomic.Bool
 	markFile markFile
 	// vouching starts the answers to other processes that need proof of a sync.
 	vouching sync.Once
@@ -42,9 +46,10 @@ type tracked struct {
 	failure atomic.Pointer[error]
 
 	// filling admits one writer of fillers at a time, and guards startedAt, which
-	// is like resumedAt but is never reset.
+	// is like resumedAt but is never reset, and checked.
 	filling   semaphore
 	startedAt uint64
+	checked   checkpoint
 	// auditing admits one audit at a time, and guards audited.
 	auditing semaphore
 	audited  tally
@@ -149,6 +154,8 @@ func (t *tracked) write(ctx context.Context, publish func() ([]commit.Ack, error
 // have passed. Their senders are asked to come again.
 func (t *tracked) takeBack(ctx context.Context, reused offsets.Set) error {
 	t.resumedAt.Store(0)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.js.Options().DefaultTimeout)
+	defer cancel()
 	lost, err := t.unexplained(ctx, reused)
 	if err == nil {
 		err = t.ledger.Record(ctx, t.part, ledger.Account{Missing: lost, Reused: reused})
@@ -173,12 +180,18 @@ func (t *tracked) succeeded(offset uint64) {
 	if t.raise(offset) {
 		t.markFile.write(&t.synced)
 	}
+	raise(&t.given, offset)
+	if !t.markDue.Load() && t.markDue.CompareAndSwap(false, true) {
+		time.AfterFunc(markInterval, t.flushMark)
+	}
 }
 
 // raise notes that an offset has been on disk, and reports whether that is news.
-func (t *tracked) raise(offset uint64) bool {
-	for known := t.synced.Load(); known < offset; known = t.synced.Load() {
-		if t.synced.CompareAndSwap(known, offset) {
+func (t *tracked) raise(offset uint64) bool { return raise(&t.synced, offset) }
+
+func raise(highest *atomic.Uint64, offset uint64) bool {
+	for known := highest.Load(); known < offset; known = highest.Load() {
+		if highest.CompareAndSwap(known, offset) {
 			return true
 		}
 	}

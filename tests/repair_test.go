@@ -253,10 +253,11 @@ func TestRepairBringsBackNothingThatWasPrunedOrDropped(t *testing.T) {
 
 	other, _ := usedSite(t, "")
 	other.run("backup", s.path("other.backup"))
+	require.Contains(t, s.fail("store", "repair", "--from", "other.backup"), "nothing shows that the backup is of this store")
 	require.Equal(t, "200 RECEIVED", s.sendFunds(order(4)))
 	require.Equal(t, "200 RECEIVED", other.sendFunds(order(5)))
 	other.run("backup", "--force", s.path("other.backup"))
-	require.Contains(t, s.fail("store", "repair", "--from", "other.backup"), "the backup is of another store")
+	require.Contains(t, s.fail("store", "repair", "--force", "--from", "other.backup"), "the backup is of another store")
 
 	s.run("store", "repair", "--from", "all.backup")
 	require.Len(t, s.events(), 2)
@@ -264,6 +265,46 @@ func TestRepairBringsBackNothingThatWasPrunedOrDropped(t *testing.T) {
 	require.Len(t, requests, 1)
 	require.Equal(t, "lost", *requests[0].Text)
 	eventually(t, func() error { return differs(strings.Contains(s.run("dead", "list", "--json"), "poison"), true) })
+}
+
+// lose deletes events behind the back of the bridge that serves a data folder.
+func (s *site) lose(dir string, offsets ...uint64) {
+	s.t.Helper()
+	store, err := stream.DialDir(s.t.Context(), s.path(dir))
+	require.NoError(s.t, err)
+	defer store.Close()
+	events, err := store.JetStream().Stream(s.t.Context(), stream.Name)
+	require.NoError(s.t, err)
+	for _, offset := range offsets {
+		require.NoError(s.t, events.DeleteMsg(s.t.Context(), offset))
+	}
+}
+
+func TestARepairGoesByWhichEventAnOffsetStandsFor(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, embeddedNATS+fundsSource)
+	bridge := s.serve()
+	s.sendOrders(1)
+	s.run("backup", "monday.backup")
+	s.sendOrders(2)
+	s.run("backup", "tuesday.backup")
+	bridge.Kill()
+	s.configure("data_dir: again\n" + embeddedNATS + fundsSource)
+	s.run("restore", "monday.backup")
+	s.serve()
+	s.sendOrders(3)
+
+	// Offset 2 was another event on Tuesday.
+	s.lose("again", 1, 2)
+	output := s.fail("store", "repair", "--from", "tuesday.backup")
+	require.Contains(t, output, "recovered 1 event\n1 event lost at offset 2")
+
+	// The first is lost again, at an offset that no backup has.
+	s.lose("again", s.events()[0].Offset)
+	require.Contains(t, s.run("store", "repair", "--accept", "--from", "monday.backup"), "recovered 1 event\naccepted the loss of 1 event")
+	events := s.events()
+	require.Len(t, events, 1)
+	require.Equal(t, []string{"1", "1"}, []string{events[0].ResourceID, fmt.Sprint(events[0].RecoveredFrom)})
 }
 
 func TestARestoredStoreRemembersItsLosses(t *testing.T) {
@@ -281,7 +322,9 @@ func TestARestoredStoreRemembersItsLosses(t *testing.T) {
 	// It goes into a namespace too.
 	server := startNATS(t, rig.NATSOptions{})
 	s.configure(fmt.Sprintf("nats: {url: %q, server_syncs: true, namespace: live}\n", server.URL()) + fundsSource + ledger)
-	s.run("restore", "partial.backup")
+	said, err := s.command("restore", "partial.backup").CombinedOutput()
+	require.NoError(t, err)
+	require.Contains(t, string(said), "the store was damaged when this backup was taken: 1 event lost")
 	require.Contains(t, s.fail("store", "check"), "1 event lost at offset 1")
 	s.run("store", "repair", "--accept")
 	s.run("backup", "whole.backup")

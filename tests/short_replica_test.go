@@ -5,8 +5,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
 	"github.com/bridge/bridge/internal/integrity"
@@ -45,7 +47,7 @@ func TestAShortReplicaIsFoundDemotedAndNeverRead(t *testing.T) {
 	// It returns without a block, and calls itself current.
 	require.NoError(t, short.Stop())
 	require.Contains(t, s.fail("store", "check"), "the copies on "+short.Name+" could not be checked")
-	require.NoError(t, os.Remove(blockPath(short.Dir, stream.Name, 2)))
+	require.NoError(t, os.Remove(blockPath(short.Dir, stream.Name, 1)))
 	require.NoError(t, short.Start(t.Context()))
 	s.expectMetrics(figures{"bridge_store_short_replicas": 1})
 	_, err = bridge.WaitLine(t.Context(), "empty its store_dir")
@@ -53,7 +55,7 @@ func TestAShortReplicaIsFoundDemotedAndNeverRead(t *testing.T) {
 	eventually(t, func() error {
 		found := s.findings()
 		return differs(slices.EqualFunc(found, []uint64{40}, func(f integrity.Finding, count uint64) bool {
-			return f.Server == short.Name && f.Stream == stream.Name && f.From == 41 && f.Count == count
+			return f.Server == short.Name && f.Stream == stream.Name && f.From == 1 && f.Count == count
 		}), true)
 	})
 
@@ -64,6 +66,22 @@ func TestAShortReplicaIsFoundDemotedAndNeverRead(t *testing.T) {
 	require.NotEqual(t, short.Name, leader())
 	makeItLead()
 	require.Len(t, s.events(), 90)
+
+	// A new durable that begins on it starts after the hole, and must not be used.
+	for moved := false; !moved; {
+		durable, err := store.JetStream().CreateConsumer(t.Context(), stream.Name, jetstream.ConsumerConfig{
+			Durable: "probe", DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: 1,
+		})
+		require.NoError(t, err)
+		if moved = durable.CachedInfo().Delivered.Stream > 0; moved {
+			eventually(t, func() error {
+				_, err := store.GateFor(t.Context(), durable)
+				require.Error(t, err)
+				return differs(strings.Contains(err.Error(), "starts after offset 40"), true)
+			})
+		}
+		require.NoError(t, store.JetStream().DeleteConsumer(t.Context(), stream.Name, "probe"))
+	}
 
 	makeItLead()
 	s.serve()

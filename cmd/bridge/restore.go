@@ -26,6 +26,9 @@ func (c *restoreCmd) Run(ctx context.Context, env *env) error {
 		return err
 	}
 	defer file.Close()
+	for _, gap := range file.Gaps {
+		fmt.Fprintln(env.err, "the store was damaged when this backup was taken:", printable(gap))
+	}
 	if c.DryRun {
 		fmt.Fprintf(env.out, "%s is whole and holds %s, as of %s\n", printable(c.File), contents(file.Summary), timestamp(file.Taken))
 		return nil

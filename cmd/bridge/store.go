@@ -53,6 +53,7 @@ func (c *storeCheckCmd) Run(ctx context.Context, env *env) error {
 type storeRepairCmd struct {
 	From    string `placeholder:"BACKUP" help:"Also take what is missing from this backup."`
 	KeyFile string `placeholder:"FILE" help:"Decrypt the backup with the key in this file. The default is the config's keys."`
+	Force   bool   `help:"Take from a backup that nothing shows to be of this store."`
 	Accept  bool   `help:"Record that whatever cannot be brought back is gone, so that the alarms stop."`
 }
 
@@ -61,7 +62,7 @@ func (c *storeRepairCmd) Run(ctx context.Context, env *env) error {
 	if err != nil {
 		return err
 	}
-	opts := integrity.RepairOptions{Accept: c.Accept}
+	opts := integrity.RepairOptions{Accept: c.Accept, Force: c.Force}
 	if c.From != "" {
 		if opts.Backup, err = openBackup(ctx, config, c.From, c.KeyFile); err != nil {
 			return err
@@ -76,7 +77,9 @@ func (c *storeRepairCmd) Run(ctx context.Context, env *env) error {
 		opts.Progress = integrity.Progress(progress)
 		outcome, err := integrity.Repair(ctx, store.Store, opts)
 		finish()
-		if printRepairs(out, outcome); err != nil {
+		if printRepairs(out, outcome); ctx.Err() != nil {
+			return errors.New("interrupted; what was recovered so far stays, so run it again to go on")
+		} else if err != nil {
 			return err
 		}
 		printReport(out, outcome.Report)

@@ -22,6 +22,9 @@ type copier struct {
 	store    *stream.Store
 	progress Progress
 	summary  Summary
+	// removed is for the [ending].
+	removed map[ledger.Part]offsets.Set
+	outset  *ledger.State
 }
 
 // copyStore copies whatever refers to events before the events, so that nothing
@@ -33,6 +36,7 @@ func (c *copier) copyStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.outset, c.removed = c.store.Ledger().Last(), map[ledger.Part]offsets.Set{}
 	// The ledger goes first, as it must expect no more than the file holds.
 	for _, name := range []string{stream.LedgerName, stream.KeptName} {
 		if err := c.copyWhole(ctx, name); err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -78,7 +82,7 @@ func (c *copier) copyConsumers(ctx context.Context) error {
 func (c *copier) copyConsumer(ctx context.Context, name string) error {
 	err := consumers.Verify(ctx, c.store, name)
 	if errors.Is(err, consumers.ErrDamaged) {
-		c.summary.Gaps = append(c.summary.Gaps, err.Error())
+		c.summary.Gaps = append(c.summary.Gaps, "consumer "+name+": "+err.Error())
 		return c.copyWhole(ctx, stream.JournalPrefix+name)
 	}
 	if err != nil {
@@ -134,7 +138,18 @@ func (c *copier) copyPart(ctx context.Context, part ledger.Part, info *jetstream
 	if err != nil {
 		return 0, err
 	}
-	return count, c.store.AuditRange(ctx, part, 1, last, read)
+	if err := c.store.AuditRange(ctx, part, 1, last, read); err != nil {
+		return 0, err
+	}
+	state, err := c.store.Ledger().Read(ctx)
+	if err != nil {
+		return 0, err
+	}
+	removed := state.Account(part).Removed.Intersect(offsets.Between(1, last)).Without(c.outset.Account(part).Removed).Without(read)
+	if len(removed) > 0 {
+		c.removed[part] = removed
+	}
+	return count, nil
 }
 
 func (c *copier) noteLosses(ctx context.Context) error {

@@ -19,6 +19,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -30,10 +31,15 @@ type File struct {
 	Summary
 	// Taken is when its newest event could have been stored.
 	Taken time.Time
+	// LastOffset is the highest offset that its store had given to an event.
+	LastOffset uint64
+	// Ledger is empty in a backup from before there was one.
+	Ledger *ledger.State
 
-	file  *os.File
-	keys  []string
-	parts []part
+	file   *os.File
+	keys   []string
+	parts  []part
+	ending ending
 }
 
 // part is what a file holds of one stream.
@@ -52,7 +58,10 @@ func Open(ctx context.Context, path string, keys []string) (*File, error) {
 		return nil, err
 	}
 	f := &File{file: file, keys: keys}
-	if err := f.check(ctx, file); err != nil {
+	if err = f.check(ctx, file); err == nil {
+		err = f.readLedger()
+	}
+	if err != nil {
 		f.Close()
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -124,6 +133,11 @@ func (f *File) check(ctx context.Context, in io.Reader) error {
 		}
 		f.parts = append(f.parts, p)
 	}
+	if r.entry.Name == endEntry && r.data.Len() > 0 {
+		if err := json.Unmarshal(r.data.Bytes(), &f.ending); err != nil {
+			return damaged(err)
+		}
+	}
 	if err := r.end(); err != nil {
 		return err
 	}
@@ -141,6 +155,22 @@ func (f *File) check(ctx context.Context, in io.Reader) error {
 			f.Consumers++
 		}
 	}
+	f.LastOffset = f.parts[states+1].Last
+	return nil
+}
+
+// readLedger sets Ledger, and Gaps to what the store was known to have lost.
+func (f *File) readLedger() error {
+	var entries []*jetstream.RawStreamMsg
+	if messages := f.Messages(stream.LedgerName); messages != nil {
+		for msg, err := range messages {
+			if err != nil {
+				return err
+			}
+			entries = append(entries, msg)
+		}
+	}
+	f.Ledger, f.Gaps = ledger.Decode(entries), f.ending.Gaps
 	return nil
 }
 

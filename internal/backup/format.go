@@ -18,6 +18,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server/archive"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/internal/retention"
 	"github.com/bridge/bridge/internal/seal"
 )
@@ -77,6 +79,14 @@ func (s section) renamed(name, subject func(string) string) section {
 	return s
 }
 
+// ending is what is known only once all is copied.
+type ending struct {
+	// Removed are the offsets that were dropped or skipped after the ledger was copied.
+	Removed map[ledger.Part]offsets.Set `json:"removed,omitempty"`
+	// Gaps are those of the [Summary].
+	Gaps []string `json:"gaps,omitempty"`
+}
+
 // writer writes a file.
 type writer struct {
 	entries *archive.Writer
@@ -129,8 +139,12 @@ func (w *writer) message(msg *jetstream.RawStreamMsg) error {
 }
 
 // end makes the file whole.
-func (w *writer) end() error {
-	err := writeEntry(w.entries, archive.Header{Name: endEntry}, nil, nil)
+func (w *writer) end(e ending) error {
+	payload, _ := json.Marshal(e) // cannot fail
+	if len(e.Removed)+len(e.Gaps) == 0 {
+		payload = nil
+	}
+	err := writeEntry(w.entries, archive.Header{Name: endEntry}, nil, payload)
 	for _, layer := range w.layers {
 		err = errors.Join(err, layer.Close())
 	}

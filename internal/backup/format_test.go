@@ -30,7 +30,7 @@ func sample(t testing.TB, key string, names ...string) []byte {
 			Header: nats.Header{"Nats-Msg-Id": {"x"}, "Nats-Batch-Id": {"y"}, "Nats-Expected-Last-Sequence": {"6"}},
 		}))
 	}
-	require.NoError(t, w.end())
+	require.NoError(t, w.end(ending{}))
 	return file.Bytes()
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/retention"
 	"github.com/bridge/bridge/stream"
 )
@@ -69,6 +71,7 @@ type restorer struct {
 
 	// quarantine and events are the settings of the open store.
 	quarantine, events jetstream.StreamConfig
+	ledger             *ledger.Ledger
 	consumers          []*consumers.Consumer
 	// blocked says why a consumer cannot run, by its name.
 	blocked map[string]string
@@ -104,6 +107,7 @@ func (r *restorer) prepare(ctx context.Context) error {
 	if r.consumers, err = consumers.All(ctx, store); err != nil {
 		return err
 	}
+	r.ledger = store.Ledger()
 	r.blocked = store.Ledger().Last().Problems
 	waiting, err := retention.Durables(ctx, store)
 	if err != nil {
@@ -130,6 +134,9 @@ func (r *restorer) fitParts(waiting []retention.Durable) error {
 			return fmt.Errorf("the backup's stream %s has format %q, which this program does not read; upgrade it", p.Config.Name, format)
 		}
 	}
+	// The floor is the backup's, which an audit puts here again.
+	r.events.Metadata = maps.Clone(r.events.Metadata)
+	delete(r.events.Metadata, floorKey)
 	quarantine.Config, events.Config = r.closed(r.quarantine), r.closed(r.events)
 	for _, d := range waiting {
 		if !slices.ContainsFunc(events.Durables, func(saved retention.Durable) bool { return saved.Config.Durable == d.Config.Durable }) {
@@ -192,7 +199,25 @@ func (r *restorer) fill(ctx context.Context) (err error) {
 			break
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return r.beginEra(ctx)
+}
+
+// beginEra completes the ledger. From here on the store's offsets mean other
+// messages than they do in later backups of the store that this one is of.
+func (r *restorer) beginEra(ctx context.Context) error {
+	for part, removed := range r.file.ending.Removed {
+		if err := r.ledger.Record(ctx, part, ledger.Account{Removed: removed}); err != nil {
+			return err
+		}
+	}
+	quarantine, events := r.parts[len(r.parts)-2], r.parts[len(r.parts)-1]
+	if err := r.ledger.RecordLineage(ctx, r.file.Ledger.Lineage.Next(events.Last, quarantine.Last)); err != nil {
+		return err
+	}
+	return r.sync()
 }
 
 func (r *restorer) replaceStreams(ctx context.Context) error {

@@ -52,7 +52,8 @@ func Save(ctx context.Context, store *stream.Store, path string, opts Options) (
 		return summary, err
 	}
 	defer end()
-	if err := store.Audit(ctx); err != nil {
+	_ = store.Audit(ctx) // it may fail for want of room, and a backup must not
+	if err := store.AuditHoles(ctx); err != nil {
 		return summary, err
 	}
 	for range attempts {
@@ -66,7 +67,7 @@ func Save(ctx context.Context, store *stream.Store, path string, opts Options) (
 				return err
 			}
 			summary = c.summary
-			return w.end()
+			return w.end(ending{Removed: c.removed, Gaps: summary.Gaps})
 		})
 		if !errors.Is(err, errPruned) {
 			break

@@ -18,6 +18,7 @@ import (
 
 const (
 	formatKey    = "bridge.format"
+	floorKey     = "bridge.floor"
 	closedFormat = "restoring"
 )
 

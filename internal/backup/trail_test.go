@@ -28,7 +28,7 @@ func TestServerHoldsLittleOfARestoreInMemory(t *testing.T) {
 	for msg.Sequence = 1; msg.Sequence <= messages; msg.Sequence++ {
 		require.NoError(t, w.message(msg))
 	}
-	require.NoError(t, w.end())
+	require.NoError(t, w.end(ending{}))
 
 	file, err := Open(t.Context(), out.Name(), nil)
 	require.NoError(t, err)

@@ -152,16 +152,6 @@ func (c *checker) readPart(ctx context.Context, part ledger.Part) error {
 			}
 		}
 	}
-	state, err := c.store.Ledger().Read(ctx)
-	if err != nil {
-		return err
-	}
-	count := state.Account(part).Expected(info.State.LastSeq).Count()
-	if part == ledger.Events {
-		c.totals.Events, c.totals.Replicas = count, info.Config.Replicas
-	} else {
-		c.totals.Quarantined = count
-	}
 	return nil
 }
 
@@ -221,7 +211,7 @@ func (c *checker) verifyConsumers(ctx context.Context) error {
 		err := c.tolerate(ctx, func() error {
 			switch err := consumers.Verify(ctx, c.store, name); {
 			case errors.Is(err, consumers.ErrDamaged):
-				c.add(Finding{Kind: KindConsumer, Consumer: name, Detail: err.Error()})
+				c.add(Finding{Kind: KindConsumer, Consumer: name, Detail: "consumer " + name + ": " + err.Error()})
 			case !errors.Is(err, consumers.ErrNotFound): // removed just now
 				return err
 			}

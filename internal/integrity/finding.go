@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/offsets"
@@ -74,7 +76,16 @@ func (c *checker) report(ctx context.Context) (Report, error) {
 	}
 	report := Report{Totals: c.totals}
 	for _, part := range ledger.Parts {
-		findings, err := losses(ctx, c.store, part, state.Account(part), missed)
+		info, err := c.store.PartInfo(ctx, part)
+		if err != nil {
+			return Report{}, err
+		}
+		if count := state.Account(part).Expected(info.State.LastSeq).Count(); part == ledger.Events {
+			report.Events, report.Replicas = count, info.Config.Replicas
+		} else {
+			report.Quarantined = count
+		}
+		findings, err := losses(ctx, c.store, part, info, state.Account(part), missed)
 		if err != nil {
 			return Report{}, err
 		}
@@ -85,11 +96,7 @@ func (c *checker) report(ctx context.Context) (Report, error) {
 }
 
 // losses returns a finding for each run of lost offsets.
-func losses(ctx context.Context, store *stream.Store, part ledger.Part, account ledger.Account, missed map[string]offsets.Set) (findings []Finding, err error) {
-	info, err := store.PartInfo(ctx, part)
-	if err != nil {
-		return nil, err
-	}
+func losses(ctx context.Context, store *stream.Store, part ledger.Part, info *jetstream.StreamInfo, account ledger.Account, missed map[string]offsets.Set) (findings []Finding, err error) {
 	intact, previous := account.Expected(info.State.LastSeq), uint64(0)
 	for _, run := range account.Lost() {
 		for ; len(intact) > 0 && intact[0].To < run.From; intact = intact[1:] {

@@ -29,6 +29,8 @@ type RepairOptions struct {
 	SetAside func(stream string) Messages
 	// Backup may be nil.
 	Backup *backup.File
+	// Force takes from a backup that nothing shows to be of this store.
+	Force bool
 	// Accept gives up whatever cannot be brought back.
 	Accept   bool
 	Progress Progress
@@ -58,29 +60,26 @@ func Repair(ctx context.Context, store *stream.Store, opts RepairOptions) (Outco
 			return outcome, err
 		}
 	}
-	if opts.Backup != nil {
-		if err := checkOrigin(ctx, store, opts.Backup); err != nil {
-			return outcome, err
-		}
+	saved, err := verifyBackup(ctx, store, opts.Backup, opts.Force)
+	if err != nil {
+		return outcome, err
 	}
 	// The consumers come first: their rebuilt state may refer to more lost events.
-	if err := outcome.rebuild(ctx, c, opts.Backup); err != nil {
+	if err := outcome.rebuild(ctx, c, saved); err != nil {
 		return outcome, err
 	}
 	for _, part := range ledger.Parts {
-		if err := outcome.recover(ctx, store, part, opts); err != nil {
+		if err := outcome.recover(ctx, store, part, opts.Accept, opts.SetAside, saved); err != nil {
 			return outcome, err
 		}
 	}
-	c.totals.Events += outcome.Recovered[ledger.Events]
-	c.totals.Quarantined += outcome.Recovered[ledger.Quarantine]
 	report, err := c.report(ctx)
 	outcome.Report = report
 	return outcome, err
 }
 
 // rebuild takes the damaged consumers out of c's findings as it rebuilds them.
-func (o *Outcome) rebuild(ctx context.Context, c *checker, from *backup.File) error {
+func (o *Outcome) rebuild(ctx context.Context, c *checker, from func(stream string) Messages) error {
 	var left []Finding
 	for _, f := range c.found {
 		if f.Kind != KindConsumer {
@@ -89,7 +88,7 @@ func (o *Outcome) rebuild(ctx context.Context, c *checker, from *backup.File) er
 		}
 		var saved Messages
 		if from != nil {
-			saved = from.Messages(stream.JournalPrefix + f.Consumer)
+			saved = from(stream.JournalPrefix + f.Consumer)
 		}
 		rebuilt, err := consumers.Rebuild(ctx, c.store, f.Consumer, saved)
 		if err != nil { // the others, and the events, can still be repaired
@@ -103,7 +102,7 @@ func (o *Outcome) rebuild(ctx context.Context, c *checker, from *backup.File) er
 	return consumers.AuditKept(ctx, c.store)
 }
 
-func (o *Outcome) recover(ctx context.Context, store *stream.Store, part ledger.Part, opts RepairOptions) error {
+func (o *Outcome) recover(ctx context.Context, store *stream.Store, part ledger.Part, accept bool, elsewhere ...func(stream string) Messages) error {
 	state, err := store.Ledger().Read(ctx)
 	if err != nil {
 		return err
@@ -112,13 +111,13 @@ func (o *Outcome) recover(ctx context.Context, store *stream.Store, part ledger.
 	if len(lost) == 0 {
 		return nil
 	}
-	from, err := sources(ctx, store, part, lost, opts)
+	from, err := sources(ctx, store, part, lost, elsewhere)
 	if err != nil {
 		return err
 	}
 	r := recovery{store: store, part: part}
 	err = r.storeAll(ctx, merge(lost, from))
-	if o.Recovered[part] = r.done.Count(); err != nil || !opts.Accept {
+	if o.Recovered[part] = r.done.Count(); err != nil || !accept {
 		return err
 	}
 	rest := lost.Without(r.done)

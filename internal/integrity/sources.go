@@ -1,27 +1,27 @@
 package integrity
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
-	"math/bits"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/bridge/bridge/consumers"
-	"github.com/bridge/bridge/internal/backup"
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
 
 // sources returns the places where the lost messages of a part may still be.
-func sources(ctx context.Context, store *stream.Store, part ledger.Part, lost offsets.Set, opts RepairOptions) ([]Messages, error) {
+func sources(ctx context.Context, store *stream.Store, part ledger.Part, lost offsets.Set, elsewhere []func(stream string) Messages) ([]Messages, error) {
 	info, err := store.PartInfo(ctx, part)
 	if err != nil {
 		return nil, err
+	}
+	if config := info.Config; config.Discard == jetstream.DiscardOld && (config.MaxMsgs > 0 || config.MaxBytes > 0) {
+		return nil, fmt.Errorf("stream %s has been set to discard old messages, so storing one would delete another; "+
+			"restart `bridge serve`, which sets that right", config.Name)
 	}
 	span := stream.Range{Stream: info.Config.Name, From: lost.First(), To: lost.Last()}
 	// An offset that was reused may still hold the message that was refused.
@@ -38,15 +38,14 @@ func sources(ctx context.Context, store *stream.Store, part ledger.Part, lost of
 		}
 	}
 	plain := store.Names().PlainStream(info.Config.Name)
-	elsewhere := []func(string) Messages{opts.SetAside}
-	if opts.Backup != nil {
-		elsewhere = append(elsewhere, opts.Backup.Messages)
-	}
 	for _, messages := range elsewhere {
 		if messages == nil {
 			continue
 		}
 		found = append(found, messages(plain))
+		if copies := lostCopies(store.Ledger().Last().Moves, lost); len(copies) > 0 && part == ledger.Events {
+			found = append(found, asCopies(messages(plain), copies))
+		}
 		if kept := messages(stream.KeptName); kept != nil && part == ledger.Events {
 			found = append(found, asEvents(kept))
 		}
@@ -62,6 +61,34 @@ func asEvents(kept Messages) Messages {
 				msg = consumers.KeptOriginal(msg)
 			}
 			if !yield(msg, err) {
+				return
+			}
+		}
+	}
+}
+
+// lostCopies returns the recovered events that are lost again: for each first
+// offset, the one that it was lost at.
+func lostCopies(moves []ledger.Move, lost offsets.Set) map[uint64]uint64 {
+	copies := map[uint64]uint64{}
+	for _, move := range moves {
+		for offset := range lost.Intersect(offsets.Set{move.Copies()}).All() {
+			copies[move.Original+offset-move.Copy] = offset
+		}
+	}
+	return copies
+}
+
+// asCopies yields the events that have lost copies, each as that copy.
+func asCopies(events Messages, copies map[uint64]uint64) Messages {
+	return func(yield func(*jetstream.RawStreamMsg, error) bool) {
+		for msg, err := range events {
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			e, err := stream.DecodeStored(msg)
+			if offset := copies[e.OriginalOffset()]; err == nil && offset != 0 && !yield(stream.AsCopy(msg, e.OriginalOffset(), offset), nil) {
 				return
 			}
 		}
@@ -112,42 +139,6 @@ func (c *cursor) seek(wanted, given offsets.Set) (err error) {
 	for more := true; more && (c.msg == nil || !wanted.Has(c.msg.Sequence) || given.Has(c.msg.Sequence)); {
 		if c.msg, err, more = c.next(); err != nil {
 			return err
-		}
-	}
-	return nil
-}
-
-// checkOrigin returns an error if a backup is of another store, whose offsets
-// stand for other events. It compares the neighbours of each gap, and a sample.
-func checkOrigin(ctx context.Context, store *stream.Store, file *backup.File) error {
-	account := store.Ledger().Last().Events
-	info, err := store.Info(ctx)
-	if err != nil {
-		return err
-	}
-	intact, lost := account.Expected(info.State.LastSeq), account.Lost()
-	var shared uint64
-	for msg, err := range file.Messages(stream.Name) {
-		if err != nil {
-			return err
-		}
-		if !intact.Has(msg.Sequence) {
-			continue
-		}
-		shared++
-		if bits.OnesCount64(shared) > 1 && !lost.Has(msg.Sequence-1) && !lost.Has(msg.Sequence+1) {
-			continue
-		}
-		saved, err := stream.DecodeStored(msg)
-		if err != nil {
-			continue
-		}
-		switch stored, err := store.Event(ctx, msg.Sequence); {
-		case errors.Is(err, stream.ErrNotFound): // pruned just now
-		case err != nil:
-			return err
-		case stored.Key() != saved.Key() || !stored.ReceivedAt.Equal(saved.ReceivedAt) || !bytes.Equal(stored.Body, saved.Body):
-			return fmt.Errorf("the backup is of another store: it has another event at offset %d; nothing was taken from it", msg.Sequence)
 		}
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -71,8 +72,9 @@ func (w *Watcher) audit(ctx context.Context) error {
 	if err := errors.Join(w.Store.Audit(ctx), w.Store.RecordMarks(ctx)); err != nil {
 		return err
 	}
-	if before.Events.Floor != 0 && state.Events.Floor == 0 && before.Events.Mark != 0 {
-		w.Log.Error().Msg("the ledger has been deleted from NATS; a new one starts from what the store holds now")
+	if first && w.Store.LedgerWasLost() || before.Events.Floor != 0 && state.Events.Floor == 0 && before.Events.Mark != 0 {
+		w.Log.Error().Str("stream", stream.LedgerName).
+			Msg("the ledger is gone, and a new one has been started; gaps that were repaired, accepted or skipped count as lost again")
 	}
 	after := w.Store.Ledger().Last()
 	if first || !slices.Equal(after.Events.Missing, before.Events.Missing) {
@@ -92,9 +94,6 @@ func (w *Watcher) KeepAuditing(ctx context.Context) {
 	for sleep(ctx, auditInterval) == nil {
 		w.Audit(ctx)
 	}
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
-	defer cancel()
-	_ = w.Store.RecordMarks(last) // the one before is a second old at most
 }
 
 func (w *Watcher) logChanges() {
@@ -154,7 +153,7 @@ func (w *Watcher) checkSlowly(ctx context.Context) error {
 			continue
 		}
 		w.Log.Error().Str("consumer", f.Consumer).Str("error", f.Detail).Msg("a consumer's state is damaged; run `bridge store repair`")
-		if recordErr := w.Store.Ledger().RecordProblem(ctx, f.Consumer, f.Detail); recordErr != nil {
+		if recordErr := w.Store.Ledger().RecordProblem(ctx, f.Consumer, strings.TrimPrefix(f.Detail, "consumer "+f.Consumer+": ")); recordErr != nil {
 			err = errors.Join(err, fmt.Errorf("consumer %s: %w", f.Consumer, recordErr))
 		}
 	}

@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"math"
 	"testing"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -73,7 +74,7 @@ func TestCompactionKeepsEverySetAndBoundsTheStream(t *testing.T) {
 	}
 	require.NoError(t, s.Ledger().Compact(ctx))
 	compacted := ledgerStream(t, s.Store).CachedInfo().State
-	require.Less(t, compacted.Msgs, uint64(70))
+	require.Less(t, compacted.Msgs, uint64(130))
 	require.NoError(t, s.Ledger().Compact(ctx))
 	require.Equal(t, compacted.LastSeq, ledgerStream(t, s.Store).CachedInfo().State.LastSeq, "it is not due again")
 
@@ -93,4 +94,20 @@ func TestALedgerThatWasReplacedIsReadAnew(t *testing.T) {
 		require.NoError(t, other.RecordProblem(ctx, "new", "refused"))
 	}
 	require.Equal(t, map[string]string{"new": "refused"}, read(t, s.Store).Problems)
+}
+
+func TestLineagesShareTheOffsetsBeforeTheirFork(t *testing.T) {
+	t.Parallel()
+	first := ledger.Lineage{}.Next(0, 0)
+	restored := first.Next(100, 7)
+	for _, c := range []struct {
+		a, b    ledger.Lineage
+		through uint64
+	}{{first, first, math.MaxUint64}, {restored, first, 100}, {first, restored, 100}, {restored, first.Next(60, 9), 60}, {restored.Next(500, 9), restored, 500}} {
+		through, related := c.a.Shared(c.b, ledger.Events)
+		require.True(t, related)
+		require.Equal(t, c.through, through)
+	}
+	_, related := first.Shared(ledger.Lineage{}.Next(0, 0), ledger.Events)
+	require.False(t, related)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,11 +29,30 @@ func (l *Ledger) RecordMark(ctx context.Context, part Part, offset uint64) error
 // RecordPruned says that the offsets below one are about to be removed.
 func (l *Ledger) RecordPruned(ctx context.Context, part Part, below uint64) error {
 	e := entry{Kind: kindFloor, Name: string(part), Account: Account{Floor: max(below, 1, l.Last().Account(part).Floor)}}
-	// Twice, as a repair would bring pruned events back if the one copy were damaged.
-	if err := l.write(ctx, string(part), e); err != nil {
+	return l.writeTwice(ctx, string(part), e)
+}
+
+// writeTwice is for an entry that nothing writes again, in case one copy is damaged.
+func (l *Ledger) writeTwice(ctx context.Context, subject string, e entry) error {
+	if err := l.write(ctx, subject, e); err != nil {
 		return err
 	}
-	return l.write(ctx, string(part), e)
+	return l.write(ctx, subject, e)
+}
+
+// RecordLineage replaces the store's lineage.
+func (l *Ledger) RecordLineage(ctx context.Context, lineage Lineage) error {
+	return l.writeTwice(ctx, "store", entry{Kind: kindLineage, Lineage: lineage})
+}
+
+// RecordMoves says where recovered events went.
+func (l *Ledger) RecordMoves(ctx context.Context, moves []Move) error {
+	for piece := range slices.Chunk(moves, maxRuns/2) {
+		if err := l.writeTwice(ctx, rand.Text(), entry{Kind: kindOffsets, Moves: piece}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Record adds the sets of offsets in change to the account of a part. Record
@@ -49,7 +69,7 @@ func (l *Ledger) Record(ctx context.Context, part Part, change Account) error {
 		if room == maxRuns {
 			return nil
 		}
-		if err := l.write(ctx, rand.Text(), entry{Kind: kindOffsets, Name: string(part), Account: piece}); err != nil {
+		if err := l.writeTwice(ctx, rand.Text(), entry{Kind: kindOffsets, Name: string(part), Account: piece}); err != nil {
 			return err
 		}
 	}
@@ -103,7 +123,7 @@ func (l *Ledger) Compact(ctx context.Context) error {
 		return err
 	}
 	state := now.state
-	if err := errors.Join(l.Record(ctx, Events, state.Events), l.Record(ctx, Quarantine, state.Quarantine)); err != nil {
+	if err := errors.Join(l.Record(ctx, Events, state.Events), l.Record(ctx, Quarantine, state.Quarantine), l.RecordMoves(ctx, distinct(state.Moves))); err != nil {
 		return err
 	}
 	source, err := natsio.Stream(ctx, l.js, l.stream)

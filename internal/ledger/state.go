@@ -44,6 +44,8 @@ type Account struct {
 	Floor uint64 `json:"floor,omitempty"`
 	// Removed were deleted on request, or skipped, and are no loss.
 	Removed offsets.Set `json:"removed,omitempty"`
+	// Skipped are those of them that were passed over after a lost tail.
+	Skipped offsets.Set `json:"skipped,omitempty"`
 	// Missing were found gone or unreadable. Of those, Recovered are stored again
 	// at other offsets, and Accepted were given up by an operator.
 	Missing   offsets.Set `json:"missing,omitempty"`
@@ -68,7 +70,7 @@ func (a Account) RemovedOnRequest(offset uint64) bool {
 }
 
 func (a *Account) sets() []*offsets.Set {
-	return []*offsets.Set{&a.Removed, &a.Missing, &a.Recovered, &a.Accepted, &a.Reused}
+	return []*offsets.Set{&a.Removed, &a.Skipped, &a.Missing, &a.Recovered, &a.Accepted, &a.Reused}
 }
 
 func (a *Account) add(other Account) {
@@ -102,6 +104,9 @@ type Shortfall map[string]offsets.Set
 // State is the whole ledger at one moment. Nothing in it may be changed.
 type State struct {
 	Events, Quarantine Account
+	// Lineage tells the store from others, and Moves says where recovered events went.
+	Lineage Lineage
+	Moves   []Move
 	// Progress, Problems and Finished are by consumer. A problem is why one cannot
 	// run, and Finished are the missing events that it is known not to need.
 	Progress map[string]Progress
@@ -122,7 +127,8 @@ func newState() *State {
 
 func (s *State) clone() *State {
 	return &State{
-		Events: s.Events, Quarantine: s.Quarantine, Progress: maps.Clone(s.Progress), Problems: maps.Clone(s.Problems),
+		Events: s.Events, Quarantine: s.Quarantine, Lineage: s.Lineage, Moves: slices.Clip(s.Moves),
+		Progress: maps.Clone(s.Progress), Problems: maps.Clone(s.Problems),
 		ProblemAt: maps.Clone(s.ProblemAt), Finished: maps.Clone(s.Finished), Short: maps.Clone(s.Short),
 	}
 }
@@ -175,6 +181,7 @@ const (
 	kindMark      kind = "mark"
 	kindFloor     kind = "floor"
 	kindOffsets   kind = "offsets"
+	kindLineage   kind = "lineage"
 	kindProgress  kind = "progress"
 	kindProblem   kind = "problem"
 	kindFinished  kind = "finished"
@@ -188,6 +195,8 @@ type entry struct {
 	Kind kind   `json:"kind"`
 	Name string `json:"name"`
 	Account
+	Lineage  Lineage     `json:"lineage,omitempty"`
+	Moves    []Move      `json:"moves,omitempty"`
 	Progress *Progress   `json:"progress,omitempty"`
 	Problem  string      `json:"problem,omitempty"`
 	At       time.Time   `json:"at,omitzero"`
@@ -205,6 +214,9 @@ func (s *State) apply(e entry) {
 		case Quarantine:
 			s.Quarantine.add(e.Account)
 		}
+		s.Moves = append(s.Moves, e.Moves...)
+	case kindLineage:
+		s.Lineage = e.Lineage
 	case kindProgress:
 		delete(s.Progress, e.Name)
 		if e.Progress != nil {

@@ -142,6 +142,11 @@ func (p *Plan) holdUnfinished(ctx context.Context, store *stream.Store, configur
 		return err
 	}
 	p.hold(below, "consumer %s has not finished it", slowest)
+	lost, err := consumers.AwaitingRepair(ctx, store)
+	if err != nil {
+		return err
+	}
+	p.hold(lost, "a consumer has missed the lost event before it; run `bridge store repair`, with --accept if it is gone for good")
 	durables, err := Durables(ctx, store)
 	for _, d := range durables {
 		if d.behind {
