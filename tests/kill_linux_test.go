@@ -130,9 +130,9 @@ func (s *site) requireAllKept(bodies map[uint64]string, when string) (first uint
 	require.Equal(t, []string{bodies[killedDead]}, dead, when)
 
 	// This is `bridge store check`, without the cost of another start.
-	damaged, err := store.Server.Scrub(t.Context(), nil)
+	scrubbed, err := store.Server.Scrub(t.Context(), nil)
 	require.NoError(t, err, when)
-	require.Empty(t, damaged, when)
+	require.Empty(t, scrubbed.Damaged, when)
 	report, err := integrity.Check(t.Context(), store.Store, nil)
 	require.NoError(t, err, when)
 	require.Empty(t, report.Findings, when)

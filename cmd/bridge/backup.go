@@ -36,7 +36,7 @@ func (c *backupCmd) Run(ctx context.Context, env *env) error {
 		return err
 	}
 	defer store.Close()
-	if _, err := env.scrub(ctx, config); err != nil {
+	if _, err := env.scrub(ctx, config, store); err != nil {
 		return err
 	}
 	progress, finish := env.progressBar("backing up")

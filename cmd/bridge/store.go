@@ -32,7 +32,8 @@ func (c *storeCheckCmd) Run(ctx context.Context, env *env) error {
 		return err
 	}
 	return env.withStoreOf(ctx, config, func(store *storage.Storage, out io.Writer) error {
-		if _, err := env.scrub(ctx, config); err != nil {
+		files, err := env.scrub(ctx, config, store)
+		if err != nil {
 			return err
 		}
 		progress, finish := env.progressBar("checking")
@@ -40,6 +41,7 @@ func (c *storeCheckCmd) Run(ctx context.Context, env *env) error {
 		if finish(); err != nil {
 			return err
 		}
+		report.Findings = append(report.Findings, files.findings...)
 		if c.JSON {
 			findings := listing[integrity.Finding, integrity.Finding]{record: func(f integrity.Finding) integrity.Finding { return f }}
 			err = findings.print(out, format{JSON: true}, each(report.Findings))
@@ -70,11 +72,12 @@ func (c *storeRepairCmd) Run(ctx context.Context, env *env) error {
 		defer opts.Backup.Close()
 	}
 	return env.withStoreOf(ctx, config, func(store *storage.Storage, out io.Writer) error {
-		if opts.SetAside, err = env.scrub(ctx, config); err != nil {
+		files, err := env.scrub(ctx, config, store)
+		if err != nil {
 			return err
 		}
 		progress, finish := env.progressBar("checking")
-		opts.Progress = integrity.Progress(progress)
+		opts.SetAside, opts.Progress = files.setAside, integrity.Progress(progress)
 		outcome, err := integrity.Repair(ctx, store.Store, opts)
 		finish()
 		if printRepairs(out, outcome); ctx.Err() != nil {
@@ -82,6 +85,7 @@ func (c *storeRepairCmd) Run(ctx context.Context, env *env) error {
 		} else if err != nil {
 			return err
 		}
+		outcome.Findings = append(outcome.Findings, files.findings...)
 		printReport(out, outcome.Report)
 		return nextSteps(outcome.Report, "run `bridge store repair --from BACKUP` with a backup that has the rest, "+
 			"or have the senders resend it and run `bridge store repair --accept`")
@@ -140,6 +144,8 @@ func nextSteps(report integrity.Report, forLosses string) error {
 	for _, f := range report.Findings {
 		step := forLosses
 		switch {
+		case f.Kind == kindFile:
+			step = "take a backup, restart `bridge serve` to mend the file, and check again"
 		case f.Kind == integrity.KindReplica && f.Count > 0:
 			step = integrity.ReplicaAdvice
 		case f.Kind == integrity.KindReplica:

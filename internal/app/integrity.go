@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bridge/bridge/internal/integrity"
+	"github.com/bridge/bridge/stream/embedded"
 )
 
 // firstAuditTime bounds what the first audit adds to a start. The next goes on with it.
@@ -25,10 +26,10 @@ func (a *App) startIntegrity(ctx context.Context) error {
 }
 
 func (a *App) scrub(ctx context.Context, pause func(bytes int)) error {
-	damaged, err := a.storage.Server.Scrub(ctx, pause)
+	damaged, err := a.storage.Scrub(ctx, func() (embedded.Scrubbed, error) { return a.storage.Server.Scrub(ctx, pause) })
 	for _, file := range damaged {
 		a.log.Error().Str("stream", file.Stream).Str("file", file.Path).Str("error", file.Problem).
-			Msg("a file of the store is damaged; run `bridge store check`, and restart the bridge to mend it")
+			Msg("a file of the store is damaged; run `bridge store repair`, and then restart the bridge to mend it")
 	}
 	return err
 }

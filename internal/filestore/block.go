@@ -8,14 +8,13 @@ import (
 	"io"
 	"iter"
 	"slices"
-	"time"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/minio/highwayhash"
 )
 
-// maxFiller is the size of the records that cover a long damaged stretch.
-const maxFiller = maxRecord / 2
+// sectorSize is the least that a disk writes whole.
+const sectorSize = 512
 
 // compressedStart begins a block of a stream that was given NATS's compression.
 var compressedStart = []byte("cmp\x01")
@@ -26,6 +25,9 @@ type Damage struct {
 	// Reframed says that it is one record of which only a size was wrong, so
 	// that nothing is lost.
 	Reframed bool
+	// Ambiguous says that it holds what look like intact records. They are either
+	// part of a body, or real ones after a record that states a wrong size.
+	Ambiguous bool
 }
 
 // Summary is what reading a block has found.
@@ -37,11 +39,18 @@ type Summary struct {
 	Highest uint64
 	Damage  []Damage
 	// Torn says that the last damage ends the block, and is what a write leaves
-	// when the power is cut or the disk is full: part of a record, or zeros.
+	// when the power is cut or the disk is full: part of a record, zeros, or both.
 	Torn bool
+	// Doubtful says that other damage would look the same as this torn end.
+	Doubtful bool
 	// Trailing is the number of damaged messages that can be made out after the
 	// last intact record.
 	Trailing uint64
+}
+
+// Ambiguous reports whether any of the damage is.
+func (s Summary) Ambiguous() bool {
+	return slices.ContainsFunc(s.Damage, func(d Damage) bool { return d.Ambiguous })
 }
 
 // Block is the content of a block's file.
@@ -71,7 +80,7 @@ func (s Stream) Decode(number uint32, data []byte, keyFiles ...[]byte) *Block {
 			continue
 		}
 		b := s.newBlock(number, data, keyFile).check(zeros)
-		if b.Records > 0 {
+		if b.Records > 0 || b.Ambiguous() {
 			return b
 		}
 		s.crypt(number, keyFile, data)
@@ -113,8 +122,10 @@ func (b *Block) check(zeros int) *Block {
 	}
 	if last := b.Damage[len(b.Damage)-1]; last.To == len(b.plain) && !last.Reframed {
 		tail := record(b.plain[last.From:])
-		b.Torn = !compressed && (len(tail) <= zeros || len(tail) < subjectAt || tail.plausible() && tail.size() > len(tail))
-		for len(tail) >= minRecord && tail.framed() && tail.size() <= len(tail) {
+		cut := len(tail) <= zeros || len(tail) < subjectAt || tail.plausible() && tail.size() > len(tail)
+		b.Torn = !compressed && (cut || b.endsInZeros(last.From, zeros))
+		b.Doubtful = b.Torn && (!cut || last.Ambiguous)
+		for !b.Torn && len(tail) >= minRecord && tail.framed() && tail.size() <= len(tail) {
 			if tail.subjectEnd() > subjectAt { // a tombstone has no subject
 				b.Trailing++
 			}
@@ -122,6 +133,18 @@ func (b *Block) check(zeros int) *Block {
 		}
 	}
 	return b
+}
+
+// endsInZeros reports whether the zeros that end the file start inside the record
+// at from, and cover more than its checksum could have by chance.
+func (b *Block) endsInZeros(from, zeros int) bool {
+	r, written := record(b.plain[from:]), len(b.plain)-zeros
+	if written-from < subjectAt {
+		return true
+	}
+	end := from + r.size()
+	lastSector := (end - 1) / sectorSize * sectorSize
+	return r.plausible() && written <= max(end-checksumLen, lastSector)
 }
 
 // decompress replaces a compressed block with as much of it as can be read.
@@ -149,14 +172,38 @@ func (b *Block) delimit(from int, previous uint64) Damage {
 	// A body may hold bytes that pass for a record. So where the damaged record's
 	// own size is borne out, nothing inside it counts.
 	if r := record(b.plain[from:]); len(r) >= minRecord && r.framed() && from+r.size() > to {
-		switch end := from + r.size(); {
-		case end > len(b.plain) && r.plausible() && (previous == 0 || r.sequence() == previous+1):
-			to = len(b.plain)
-		case end == len(b.plain) || end < len(b.plain) && intactAt(b.plain[end:], b.hash) != nil:
-			to = end
+		end := from + r.size()
+		cut := end > len(b.plain) && r.plausible() && (previous == 0 || r.sequence() == previous+1)
+		followed := end == len(b.plain) || end < len(b.plain) && intactAt(b.plain[end:], b.hash) != nil
+		if end = min(end, len(b.plain)); (cut || followed) && !b.recordEndsAt(to, end, previous) {
+			return Damage{From: from, To: end, Ambiguous: to < end}
 		}
 	}
 	return Damage{From: from, To: to}
+}
+
+// recordEndsAt reports whether one of the intact records after from ends just at
+// end. One inside a body would be followed by the checksum of that body.
+func (b *Block) recordEndsAt(from, end int, previous uint64) bool {
+	for at, r := range b.intactBetween(from, end, previous) {
+		if at+len(r) == end {
+			return true
+		}
+	}
+	return false
+}
+
+// intactBetween yields whatever passes for a record in a stretch, with its position.
+func (b *Block) intactBetween(from, to int, previous uint64) iter.Seq2[int, record] {
+	return func(yield func(int, record) bool) {
+		for at := b.nextIntact(from, previous); at < to; {
+			r := intactAt(b.plain[at:], b.hash)
+			if !yield(at, r) {
+				return
+			}
+			at = b.nextIntact(at+len(r), previous)
+		}
+	}
 }
 
 // nextIntact returns where the next intact record starts, or the block's size.
@@ -192,6 +239,28 @@ func (b *Block) Messages() iter.Seq[Message] {
 	}
 }
 
+// Salvage yields the intact messages, and then those in ambiguous stretches whose
+// sequences follow that of the damaged record. It is for messages known to be lost.
+func (b *Block) Salvage() iter.Seq[Message] {
+	return func(yield func(Message) bool) {
+		for msg := range b.Messages() {
+			if !yield(msg) {
+				return
+			}
+		}
+		for _, gap := range b.Damage {
+			if !gap.Ambiguous {
+				continue
+			}
+			for _, r := range b.intactBetween(gap.From+minRecord, gap.To, record(b.plain[gap.From:]).sequence()) {
+				if r.isMessage() && !yield(r.message()) {
+					return
+				}
+			}
+		}
+	}
+}
+
 // DamageID tells this damage from any other, and stays the same as the block
 // grows. With ignoreTorn it leaves out a torn end.
 func (b *Block) DamageID(ignoreTorn bool) string {
@@ -203,38 +272,4 @@ func (b *Block) DamageID(ignoreTorn bool) string {
 		}
 	}
 	return fmt.Sprintf("%x", digest.Sum(nil)[:6])
-}
-
-// Mended returns a file that NATS reads whole, with every intact record. Each
-// stays where it is, so that no part of the key stream covers two messages, and
-// the damage between them is covered with records that mean nothing.
-func (b *Block) Mended() []byte {
-	var data []byte
-	at := 0
-	for _, gap := range b.lost() {
-		data = append(data, b.plain[at:gap.From]...)
-		for left := gap.To - gap.From; left > 0; {
-			size := max(left, minRecord) // only the end of a block can be shorter
-			if size > maxFiller+minRecord {
-				size = maxFiller
-			}
-			data = append(data, tombstone(size, 0, 0, b.hash)...)
-			left -= size
-		}
-		at = gap.To
-	}
-	data = append(data, b.plain[at:]...)
-	b.stream.crypt(b.number, b.Key, data)
-	return data
-}
-
-// Placeholder returns a block, and its key file if it needs one, that holds no
-// message and makes NATS go on after the sequence last.
-func (s Stream) Placeholder(number uint32, last uint64) (data, keyFile []byte) {
-	if s.StoreKey != "" {
-		keyFile = s.newKeyFile(s.blockOwner(number))
-	}
-	data = tombstone(minRecord, last, time.Now().UnixNano(), s.newBlock(number, nil, nil).hash)
-	s.crypt(number, keyFile, data)
-	return data, keyFile
 }

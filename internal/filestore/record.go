@@ -153,6 +153,21 @@ func (r record) message() Message {
 	}
 }
 
+// encodeMessage undoes [record.message].
+func encodeMessage(msg Message, hash *highwayhash.Digest64) []byte {
+	r := record(le.AppendUint64(make([]byte, sequenceAt), msg.Sequence))
+	r = le.AppendUint64(r, uint64(msg.Time.UnixNano()))
+	r = append(le.AppendUint16(r, uint16(len(msg.Subject))), msg.Subject...)
+	var flag uint32
+	if len(msg.Header) > 0 {
+		r, flag = append(le.AppendUint32(r, uint32(len(msg.Header))), msg.Header...), headersFlag
+	}
+	r = append(append(r, msg.Data...), make([]byte, checksumLen)...)
+	le.PutUint32(r, uint32(len(r))|flag)
+	le.PutUint64(r[len(r)-checksumLen:], r.checksum(hash))
+	return r
+}
+
 // tombstone returns a record of the given size that deletes a sequence. One
 // for sequence 0 deletes nothing. The padding is random, since known bytes
 // would give away the key stream that also covers the damaged original.

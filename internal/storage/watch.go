@@ -18,7 +18,8 @@ const (
 
 // watch looks after the embedded server until ctx ends. NATS never writes again
 // once a write has failed, as when another program fills the disk, so watch
-// restarts it when there is room, or a prune has borrowed the reserve.
+// restarts it when there is room, or a prune has borrowed the reserve. It does
+// the same if a file that NATS writes to is taken away.
 func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
 	ticker := time.NewTicker(watchInterval)
 	defer ticker.Stop()
@@ -48,6 +49,7 @@ func (s *Storage) watch(ctx context.Context, log zerolog.Logger) {
 		if err := s.Server.Restart(); err != nil {
 			log.Error().Err(err).Stringer("retry_in", pause).Msg("could not restart embedded NATS")
 		} else {
+			_ = s.Server.CheckFiles() // opens them; the next tick reports any fault
 			s.wedged.Store(nil)
 			log.Info().Msg("restarted embedded NATS")
 		}
@@ -60,13 +62,21 @@ func (s *Storage) checkServer(log zerolog.Logger) error {
 	if wedged := s.wedged.Load(); wedged != nil {
 		return *wedged
 	}
-	err := s.Server.Health()
-	if err == nil {
-		return nil
+	if err := s.Server.CheckFiles(); err != nil {
+		return s.refuseWrites(log, err, "embedded NATS has lost a file that it writes to",
+			"what can be read is set aside, and it is restarted. Then run `bridge store repair`")
 	}
-	wedged := fmt.Errorf("embedded NATS has stopped writing: %w", err)
+	if err := s.Server.Health(); err != nil {
+		return s.refuseWrites(log, err, "embedded NATS has stopped writing", "it is restarted as soon as the disk has room")
+	}
+	return nil
+}
+
+// refuseWrites makes writes fail until the server is restarted, and returns their error.
+func (s *Storage) refuseWrites(log zerolog.Logger, cause error, problem, next string) error {
+	wedged := fmt.Errorf("%s: %w", problem, cause)
 	if s.wedged.CompareAndSwap(nil, &wedged) {
-		log.Error().Err(err).Msg("embedded NATS has stopped writing; it is restarted as soon as the disk has room")
+		log.Error().Err(cause).Msg(problem + "; " + next)
 	}
 	return wedged
 }

@@ -22,6 +22,7 @@ func (s *Storage) protect(config *conf.Config, log zerolog.Logger) error {
 	}
 	s.refillReserve()
 	s.guard.update()
+	_ = s.Server.CheckFiles() // opens them before the first write; the watcher reports any fault
 	s.SetGuard(func(_ context.Context, size int64) (func(), error) { return s.admit(size) })
 
 	ctx, cancel := context.WithCancel(context.Background())

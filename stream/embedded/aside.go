@@ -142,7 +142,7 @@ func SetAside(dir string, keys []string, stream string) iter.Seq2[*jetstream.Raw
 			if err != nil && !yield(nil, err) {
 				return
 			}
-			for msg := range f.stream(stream).Decode(block.number, data, block.keyFiles...).Messages() {
+			for msg := range f.stream(stream).Decode(block.number, data, block.keyFiles...).Salvage() {
 				if !yield(rawMessage(msg)) {
 					return
 				}

@@ -32,6 +32,7 @@ type folder struct {
 	dir    string
 	keys   []string
 	events filestore.Stream
+	bulk   bool
 
 	// onLoad, if set, is called once: when our checks are over, and NATS is about
 	// to load the events.
@@ -66,12 +67,14 @@ func plainAndEncrypted(t *testing.T, test func(f *folder)) {
 	t.Parallel()
 	t.Run("plain", func(t *testing.T) { test(newFolder(t)) })
 	for name, storeKey := range map[string]string{"ChaCha20": "store key", "AES": aesPrefix + "store key"} {
-		t.Run(name, func(t *testing.T) {
-			f := &folder{T: t, dir: t.TempDir(), keys: []string{"key"}}
-			require.NoError(t, datadir.Dir(f.dir).SetStoreKey(sealtest.Text(t, storeKey, f.keys[0])))
-			test(f.filled())
-		})
+		t.Run(name, func(t *testing.T) { test(encryptedFolder(t, storeKey)) })
 	}
+}
+
+func encryptedFolder(t *testing.T, storeKey string) *folder {
+	f := &folder{T: t, dir: t.TempDir(), keys: []string{"key"}}
+	require.NoError(t, datadir.Dir(f.dir).SetStoreKey(sealtest.Text(t, storeKey, f.keys[0])))
+	return f.filled()
 }
 
 func newFolder(t *testing.T, keys ...string) *folder {
@@ -104,7 +107,7 @@ func (f *folder) publish(js jetstream.JetStream, n uint64) uint64 {
 
 func (f *folder) start() (*Server, error) {
 	keys := func() ([]string, error) { return f.keys, nil }
-	return Start(f.Context(), Options{Dir: f.dir, Keys: keys, Log: zerolog.New(f)})
+	return Start(f.Context(), Options{Dir: f.dir, Keys: keys, Bulk: f.bulk, Log: zerolog.New(f)})
 }
 
 // with runs use between a start and a clean stop.

@@ -65,11 +65,11 @@ func (f storeFiles) mend() (sampled []filestore.Stream, err error) {
 	}
 	clean, old, current := f.stoppedCleanly(), f.readSpares(), spares{}
 	for _, s := range streams {
-		meta, exists, err := f.mendSettings(s, old[s.Name].Meta)
+		meta, kept, err := f.mendSettings(s, old[s.Name].Meta)
 		if err != nil {
 			return nil, err
 		}
-		if !exists {
+		if !kept {
 			continue
 		}
 		if err := f.mendConsumers(s); err != nil {
@@ -88,6 +88,22 @@ func (f storeFiles) mend() (sampled []filestore.Stream, err error) {
 	}
 	f.writeSpares(current)
 	return sampled, filestore.IgnoreMissing(os.Remove(f.dir.DamagedFile()))
+}
+
+// reportVanished logs an error if the store is gone from a data folder that had one.
+func (f storeFiles) reportVanished() {
+	if streams, err := f.streams(); err != nil || len(streams) > 0 {
+		return
+	}
+	if len(f.readSpares()) > 0 || !exists(f.dir.Store()) && (exists(f.dir.SparesFile()) || exists(f.dir.FingerprintFile())) {
+		f.log.Error().Str("folder", f.dir.Store()).Msg("this data folder had a store, and it is gone with all its events; starting with an empty one. " +
+			"Stop the bridge, and put the folder back or run `bridge restore BACKUP`. Once new events have arrived, run `bridge store repair --from BACKUP`")
+	}
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 // withNextStep says what to do about a file that could not be read or written.

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bridge/bridge/internal/datadir"
@@ -36,6 +37,9 @@ type blockMender struct {
 
 func (m *blockMender) run(stoppedCleanly bool) error {
 	all, err := m.stream.List(filestore.BlockSuffix)
+	if err == nil {
+		err = m.removeKeyless(all)
+	}
 	if err != nil {
 		return err
 	}
@@ -64,6 +68,31 @@ func (m *blockMender) run(stoppedCleanly bool) error {
 	return m.mendAll(found, indexed)
 }
 
+// removeKeyless removes each empty block that has no usable key, on which NATS
+// would fail. It creates a block before its key, and may be killed in between.
+func (m *blockMender) removeKeyless(blocks []filestore.File) error {
+	for _, block := range blocks {
+		if block.Size > 0 || m.storeKey == "" {
+			continue
+		}
+		key, err := m.stream.ReadKey(block.Number)
+		if err == nil && !m.stream.OpensBlockKey(block.Number, key) {
+			err = m.removeBlock(block.Number)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *blockMender) removeBlock(number uint32) error {
+	if err := removeSynced(m.stream.BlockPath(number)); err != nil {
+		return err
+	}
+	return removeSynced(m.stream.KeyPath(number))
+}
+
 func nonEmpty(blocks []filestore.File) []filestore.File {
 	return slices.DeleteFunc(slices.Clone(blocks), func(block filestore.File) bool { return block.Size == 0 })
 }
@@ -76,7 +105,7 @@ type finding struct {
 }
 
 // wrongKey reports whether it took the spare copy of its key to read the block.
-func (f finding) wrongKey() bool { return f.Records > 0 && !bytes.Equal(f.Key, f.keyFile) }
+func (f finding) wrongKey() bool { return (f.Records > 0 || f.Ambiguous()) && !bytes.Equal(f.Key, f.keyFile) }
 
 func (f finding) damaged() bool { return len(f.Damage) > 0 || f.wrongKey() }
 
@@ -169,10 +198,10 @@ func (m *blockMender) mendBlock(number uint32, found finding, newest bool) error
 		}
 	}
 	switch {
-	case newest && found.onlyTorn():
+	case newest && found.onlyTorn() && !found.Doubtful:
 		return os.Truncate(m.stream.BlockPath(number), int64(found.Damage[0].From))
 	case len(found.Damage) > 0:
-		return m.replaceBlock(number)
+		return m.replaceBlock(number, newest && found.onlyTorn() && !found.Ambiguous())
 	}
 	return nil
 }
@@ -192,7 +221,8 @@ func (m *blockMender) continueAfter(last uint64) error {
 }
 
 // replaceBlock sets a block aside, and leaves what is intact of it in its place.
-func (m *blockMender) replaceBlock(number uint32) error {
+// A torn end gets only a warning: if it was acknowledged, the ledger reports that.
+func (m *blockMender) replaceBlock(number uint32, torn bool) error {
 	reader := blockReader{stream: m.stream, spareKeys: m.spareKeys}
 	block, keyFile, err := reader.read(number)
 	if err != nil {
@@ -204,15 +234,15 @@ func (m *blockMender) replaceBlock(number uint32) error {
 		return err
 	}
 	// The log comes first, so that no crash leaves the change untold.
-	m.log.Error().Str("stream", m.stream.Name).Str("file", path).Str("problem", describe(block.Summary, m.stream)).Str("original", aside).
-		Msg("a block is damaged; setting it aside and keeping what is intact. Run `bridge store check`")
+	level, text := zerolog.ErrorLevel, "a block is damaged; setting it aside and keeping what is intact. Run `bridge store check`"
+	if torn {
+		level, text = zerolog.WarnLevel, "the newest block ends in part of a record and zeros, as after a power cut; dropping those and keeping a copy"
+	}
+	m.log.WithLevel(level).Str("stream", m.stream.Name).Str("file", path).Str("problem", describe(block.Summary, m.stream)).Str("original", aside).Msg(text)
 	if block.Records > 0 {
 		return datadir.Replace(path, block.Mended())
 	}
-	if err := removeSynced(path); err != nil {
-		return err
-	}
-	return removeSynced(m.stream.KeyPath(number))
+	return m.removeBlock(number)
 }
 
 // blockReader reads the blocks of a stream. Each replaces the one before it.

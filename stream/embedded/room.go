@@ -21,6 +21,9 @@ func (s *Server) mendFiles() (sampled []filestore.Stream, err error) {
 	if usage, err := disk.Usage(string(s.dir)); err == nil && usage.Free < startRoom/2 {
 		s.dir.DrawReserve(startRoom - int64(usage.Free))
 	}
+	if !s.opts.Bulk { // which is the restore that the error asks for
+		s.files.reportVanished()
+	}
 	sampled, err = s.files.mend()
 	if errors.Is(err, syscall.ENOSPC) && s.dir.DrawReserve(math.MaxInt64) {
 		return s.files.mend()

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,12 +9,15 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/internal/filestore"
+	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/stream"
 )
 
 // NATS changes settings one file after the other. They count as damaged once
@@ -28,24 +32,34 @@ const (
 type DamagedFile struct {
 	// Problem is a clause such as "its key file is damaged or missing".
 	Stream, Path, Problem string
+	// Accounted says that [Scrubbed.Intact] shows all that this damage has cost.
+	Accounted bool
+}
+
+// Scrubbed is what a scrub has found.
+type Scrubbed struct {
+	Damaged []DamagedFile
+	// Intact has, for the events and the quarantine, the sequences that a start
+	// would find on disk. It is complete only if the scrub returned no error.
+	Intact map[string]offsets.Set
 }
 
 // Scrub reads every block and settings file of the bridge's streams in a data
-// folder, and returns those that are damaged. keys are as in [Options].
+// folder. keys are as in [Options].
 //
 // The store may be in use, and is not changed. A damaged block is copied aside,
 // once, since NATS may cut it when it reads it. pause, if it is not nil, is
 // called after each block with its size, and may sleep to spare the disk.
-func Scrub(ctx context.Context, dir string, keys []string, pause func(bytes int)) ([]DamagedFile, error) {
+func Scrub(ctx context.Context, dir string, keys []string, pause func(bytes int)) (Scrubbed, error) {
 	f, err := openFiles(dir, keys)
 	if err != nil {
-		return nil, err
+		return Scrubbed{}, err
 	}
 	return f.scrub(ctx, pause)
 }
 
 // Scrub is [Scrub] for the server's own store.
-func (s *Server) Scrub(ctx context.Context, pause func(bytes int)) ([]DamagedFile, error) {
+func (s *Server) Scrub(ctx context.Context, pause func(bytes int)) (Scrubbed, error) {
 	return s.files.scrub(ctx, pause)
 }
 
@@ -66,25 +80,53 @@ func openFiles(dir string, keys []string) (storeFiles, error) {
 	return f, fmt.Errorf("data folder %s: %w", dir, err)
 }
 
-func (f storeFiles) scrub(ctx context.Context, pause func(bytes int)) (damaged []DamagedFile, err error) {
+func (f storeFiles) scrub(ctx context.Context, pause func(bytes int)) (found Scrubbed, err error) {
 	streams, err := f.streams()
 	if err != nil {
-		return nil, err
+		return found, err
 	}
+	found.Intact = map[string]offsets.Set{}
 	for _, s := range streams {
 		problem, err := scrubSettings(ctx, s)
 		if err != nil {
-			return damaged, err
+			return found, err
 		}
 		if problem != "" {
-			damaged = append(damaged, DamagedFile{Stream: s.Name, Path: filepath.Join(s.Dir, server.JetStreamMetaFile), Problem: problem})
+			found.Damaged = append(found.Damaged, DamagedFile{Stream: s.Name, Path: filepath.Join(s.Dir, server.JetStreamMetaFile), Problem: problem})
 		}
-		blocks, err := f.scrubBlocks(ctx, s, everyBlock, pause)
-		if damaged = append(damaged, blocks...); err != nil {
-			return damaged, err
+		blocks, intact, err := f.scrubBlocks(ctx, s, everyBlock, pause)
+		if found.Damaged = append(found.Damaged, blocks...); err != nil {
+			return found, err
+		}
+		if accounted(s) {
+			found.Intact[s.Name] = intact
 		}
 	}
-	return damaged, nil
+	return found, nil
+}
+
+// accounted reports whether the ledger keeps track of a stream's sequences.
+func accounted(s filestore.Stream) bool {
+	return s.Name == stream.Name || s.Name == stream.QuarantineName
+}
+
+// sequencesOf returns the sequences of a block's intact messages.
+func sequencesOf(block *filestore.Block) offsets.Set {
+	var sequences []uint64
+	for msg := range block.Messages() {
+		sequences = append(sequences, msg.Sequence)
+	}
+	return offsets.Of(sequences...)
+}
+
+// listTwice returns a stream's blocks that are not empty. One listing may miss a
+// block that NATS replaces just then.
+func listTwice(s filestore.Stream) ([]filestore.File, error) {
+	first, firstErr := s.List(filestore.BlockSuffix)
+	second, err := s.List(filestore.BlockSuffix)
+	blocks := nonEmpty(append(first, second...))
+	slices.SortFunc(blocks, func(a, b filestore.File) int { return cmp.Compare(a.Number, b.Number) })
+	return slices.CompactFunc(blocks, func(a, b filestore.File) bool { return a.Number == b.Number }), cmp.Or(firstErr, err)
 }
 
 func scrubSettings(ctx context.Context, s filestore.Stream) (problem string, err error) {
@@ -116,9 +158,8 @@ func unreadable(err error) (problem string, _ error) {
 
 func everyBlock(filestore.File) bool { return true }
 
-func (f storeFiles) scrubBlocks(ctx context.Context, s filestore.Stream, chosen func(filestore.File) bool, pause func(bytes int)) (damaged []DamagedFile, err error) {
-	blocks, err := s.List(filestore.BlockSuffix)
-	blocks = nonEmpty(blocks)
+func (f storeFiles) scrubBlocks(ctx context.Context, s filestore.Stream, chosen func(filestore.File) bool, pause func(bytes int)) (damaged []DamagedFile, intact offsets.Set, err error) {
+	blocks, err := listTwice(s)
 	reader := &blockReader{stream: s, spareKeys: f.readSpares()[s.Name].Keys}
 	for i, block := range blocks {
 		if err = errors.Join(err, ctx.Err()); err != nil {
@@ -128,8 +169,10 @@ func (f storeFiles) scrubBlocks(ctx context.Context, s filestore.Stream, chosen 
 			continue
 		}
 		var problem string
-		if problem, err = f.scrubBlock(reader, block.Number, i == len(blocks)-1); problem != "" {
-			damaged = append(damaged, DamagedFile{Stream: s.Name, Path: s.BlockPath(block.Number), Problem: problem})
+		var held offsets.Set
+		problem, held, err = f.scrubBlock(reader, block.Number, i == len(blocks)-1)
+		if intact = intact.Union(held); problem != "" {
+			damaged = append(damaged, DamagedFile{Stream: s.Name, Path: s.BlockPath(block.Number), Problem: problem, Accounted: accounted(s)})
 			_ = os.WriteFile(f.dir.DamagedFile(), nil, 0o600) // without it, the next scrub finds the damage again
 			f.dir.HandOver()
 		}
@@ -137,17 +180,21 @@ func (f storeFiles) scrubBlocks(ctx context.Context, s filestore.Stream, chosen 
 			pause(int(block.Size))
 		}
 	}
-	return damaged, err
+	return damaged, intact, err
 }
 
-// scrubBlock returns what is wrong with a block, or "". The newest one may be
-// read in the middle of a write, and any may be read as it is removed or as its
-// stream is replaced. So only what is found twice in a row counts.
-func (f storeFiles) scrubBlock(reader *blockReader, number uint32, newest bool) (problem string, err error) {
+// scrubBlock returns what is wrong with a block, or "", and what is intact in it.
+// The newest one may be read in the middle of a write, and any may be read as it
+// is removed or as its stream is replaced. So only what is found twice in a row counts.
+func (f storeFiles) scrubBlock(reader *blockReader, number uint32, newest bool) (problem string, intact offsets.Set, err error) {
 	for earlier := ""; ; {
 		block, keyFile, err := reader.read(number)
 		if err != nil {
-			return unreadable(err)
+			problem, err = unreadable(err)
+			return problem, nil, err
+		}
+		if accounted(reader.stream) {
+			intact = sequencesOf(block)
 		}
 		id := block.DamageID(newest)
 		switch found := (finding{block.Summary, keyFile}); {
@@ -156,7 +203,7 @@ func (f storeFiles) scrubBlock(reader *blockReader, number uint32, newest bool) 
 			problem = "its key file is damaged or missing, and has a spare copy"
 			id, keyFile = fmt.Sprintf("%s-%x", id, crc32.ChecksumIEEE(keyFile)), block.Key
 		case !found.damaged() || newest && found.onlyTorn():
-			return "", nil
+			return "", intact, nil
 		default:
 			problem = describe(block.Summary, reader.stream)
 		}
@@ -164,7 +211,7 @@ func (f storeFiles) scrubBlock(reader *blockReader, number uint32, newest bool) 
 			if _, err := f.setBlockAside(reader.stream, number, id, keyFile, copyFile); filestore.IgnoreMissing(err) != nil {
 				problem += "; it could not be copied aside: " + err.Error()
 			}
-			return problem, nil
+			return problem, intact, nil
 		}
 		earlier = id
 	}
@@ -172,7 +219,7 @@ func (f storeFiles) scrubBlock(reader *blockReader, number uint32, newest bool) 
 
 // rescue copies aside the damaged ones among blocks that NATS is about to cut.
 func (f storeFiles) rescue(s filestore.Stream, chosen func(filestore.File) bool) {
-	damaged, err := f.scrubBlocks(context.Background(), s, chosen, nil)
+	damaged, _, err := f.scrubBlocks(context.Background(), s, chosen, nil)
 	for _, file := range damaged {
 		f.log.Error().Str("stream", s.Name).Str("file", file.Path).Str("problem", file.Problem).
 			Msg("NATS is about to cut a damaged block short; a copy is set aside. Run `bridge store repair`")

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
+	"github.com/bridge/bridge/internal/offsets"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -32,9 +33,9 @@ func (f *folder) age() {
 }
 
 func (f *folder) scrub() (files []string) {
-	damaged, err := Scrub(f.Context(), f.dir, f.keys, nil)
+	found, err := Scrub(f.Context(), f.dir, f.keys, nil)
 	require.NoError(f, err)
-	for _, file := range damaged {
+	for _, file := range found.Damaged {
 		files = append(files, filepath.Base(file.Path))
 	}
 	return files
@@ -47,10 +48,11 @@ func TestScrubFindsWhatAStartLeavesUnread(t *testing.T) {
 		f.with(func(s *Server, _ jetstream.JetStream) {
 			require.Empty(f, f.errors(), "the start read an old block")
 			before, read := s.files.fingerprint(), 0
-			damaged, err := s.Scrub(f.Context(), func(bytes int) { read += bytes })
+			found, err := s.Scrub(f.Context(), func(bytes int) { read += bytes })
 			require.NoError(f, err)
-			require.Len(f, damaged, 1)
-			require.Contains(f, damaged[0].Problem, "from byte 0 on; 9 records are intact")
+			require.Len(f, found.Damaged, 1)
+			require.Equal(f, offsets.Between(2, newestBlocks*perBlock+1), found.Intact[stream.Name])
+			require.Contains(f, found.Damaged[0].Problem, "from byte 0 on; 9 records are intact")
 			require.Greater(f, read, stored*bodySize)
 			require.Equal(f, []string{"1.blk"}, f.scrub())
 			require.Equal(f, before, s.files.fingerprint())
@@ -94,8 +96,8 @@ func TestScrubTakesNoWriteForDamage(t *testing.T) {
 			defer done()
 			scrubber.Go(func() {
 				for writing.Err() == nil {
-					if damaged, err := s.Scrub(f.Context(), nil); err != nil || len(damaged) > 0 {
-						f.Errorf("found %v, %v", damaged, err)
+					if found, err := s.Scrub(f.Context(), nil); err != nil || len(found.Damaged) > 0 {
+						f.Errorf("found %v, %v", found.Damaged, err)
 					}
 				}
 			})

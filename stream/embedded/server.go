@@ -69,6 +69,7 @@ type Server struct {
 	token   string
 	files   storeFiles
 	staging staging
+	newest  newestBlockWatch
 }
 
 // Start locks the data folder, mends and recovers the store, and returns once it
@@ -274,9 +275,10 @@ func writeFault(problems []server.HealthzError) error {
 }
 
 // Restart stops the server and recovers the store anew, keeping the lock and
-// the address. After an error it may be called again, but never during Close.
+// the address. It first sets aside what it can read of a block that
+// [Server.CheckFiles] has found gone. After an error it may be called again, but never during Close.
 func (s *Server) Restart() error {
-	stop(s.nats.Load())
+	s.stopAndSave()
 	return s.start()
 }
 
@@ -288,7 +290,7 @@ func (s *Server) Close() {
 	s.dir.ClearAddress()
 	running := s.nats.Load()
 	clean := running != nil && running.Running()
-	stop(running)
+	s.stopAndSave()
 	s.staging.close()
 	if clean {
 		s.files.addSpares()
