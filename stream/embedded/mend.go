@@ -97,7 +97,7 @@ func (f storeFiles) reportVanished() {
 	}
 	if len(f.readSpares()) > 0 || !exists(f.dir.Store()) && (exists(f.dir.SparesFile()) || exists(f.dir.FingerprintFile())) {
 		f.log.Error().Str("folder", f.dir.Store()).Msg("this data folder had a store, and it is gone with all its events; starting with an empty one. " +
-			"Stop the bridge, and put the folder back or run `bridge restore BACKUP`. Once new events have arrived, run `bridge store repair --from BACKUP`")
+			"Stop the bridge now, and put the folder back or run `bridge restore BACKUP`. If new events have arrived since, restore into a new data_dir and have those resent")
 	}
 }
 

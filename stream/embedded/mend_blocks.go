@@ -105,7 +105,9 @@ type finding struct {
 }
 
 // wrongKey reports whether it took the spare copy of its key to read the block.
-func (f finding) wrongKey() bool { return (f.Records > 0 || f.Ambiguous()) && !bytes.Equal(f.Key, f.keyFile) }
+func (f finding) wrongKey() bool {
+	return (f.Records > 0 || f.Ambiguous()) && !bytes.Equal(f.Key, f.keyFile)
+}
 
 func (f finding) damaged() bool { return len(f.Damage) > 0 || f.wrongKey() }
 
