@@ -81,7 +81,8 @@ func (b *rebuilder) merged(table journal.Table, key journal.Key, saved fields) [
 // lostLastCommits reports whether an instance may have worked on beyond all that is known.
 func (b *rebuilder) lostLastCommits() bool {
 	v := &b.evidence
-	return v.last.Holder != nil && !(v.current && v.recorded.Stopped) && !slices.Contains(b.left.Intact[:], true)
+	stopped := v.last.Holder == nil || v.current && v.recorded.Stopped
+	return !stopped && !slices.Contains(b.left.Intact[:], true)
 }
 
 // presumeDelivered raises the highest sequence of each resource to that of any event
