@@ -38,7 +38,7 @@ func (f *folder) recordSize() int { return len(f.block(1)) / perBlock }
 func (f *folder) damageAtRandom(random *rand.Rand, recordSize int) string {
 	number := uint32(min(1+random.IntN(6), 4))
 	path, data := f.events.BlockPath(number), f.block(number)
-	switch kind := random.IntN(8); {
+	switch kind := random.IntN(9); {
 	case kind == 0 || len(data) == 0:
 		require.NoError(f, os.WriteFile(f.events.BlockPath(5), nil, 0o600))
 		return "an empty newest block"
@@ -49,6 +49,11 @@ func (f *folder) damageAtRandom(random *rand.Rand, recordSize int) string {
 		size := (kind - 2) * random.IntN(len(data))
 		require.NoError(f, os.Truncate(path, int64(size)))
 		return fmt.Sprint("cut ", number, " to ", size)
+	case kind == 4:
+		from := random.IntN(len(data))
+		clear(data[from:])
+		require.NoError(f, os.WriteFile(path, data, 0o600))
+		return fmt.Sprint("zeroed ", number, " from ", from)
 	}
 	at := random.IntN(len(data))
 	if random.IntN(2) == 0 { // in the sizes, the sequence or the time
