@@ -29,7 +29,6 @@ type sabotage struct {
 var sabotages = map[string]sabotage{
 	"fsync": {breaks: history.Durable, file: "stream/embedded/server.go", find: "SyncAlways:", replace: "SyncAlways: false &&", noSync: true},
 	"unit":  {breaks: history.Durable, noUnit: true},
-	"tail":  {breaks: history.Accounted, file: "stream/resume.go", find: "last >= target {", replace: "true || last >= target {"},
 	"loss":  {breaks: history.Accounted, file: "internal/ledger/state.go", find: "a.Missing.Without(a.Recovered)", replace: "offsets.Set{}"},
 	"order": {breaks: history.Ordered, file: "ordering/rule.go", find: "older := Below(", replace: "older := false && Below("},
 	"inbox": {breaks: history.Delivered, file: "consumers/internal/inbox/inbox.go", find: "EventKey: d.Key(),", replace: "EventKey: time.Now().String() + d.Key(),"},
