@@ -47,11 +47,13 @@ func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
 		// The refusal may come while the twin is still being replicated, so only
 		// reading it proves that it is stored.
 		twin, getErr := s.quarantine.source().GetLastMsgForSubject(ctx, msg.Subject)
-		if errors.Is(getErr, jetstream.ErrMsgNotFound) && isWrongSequence(err) && !s.quarantine.replicated() {
-			// The twin is there but cannot be read.
-			if ack, err = s.js.PublishMsg(ctx, s.Names().encodeQuarantined(q)); err == nil {
-				return []commit.Ack{{Sequence: ack.Sequence}}, nil
+		unreadable := errors.Is(getErr, jetstream.ErrMsgNotFound) && isWrongSequence(err) && !s.quarantine.replicated()
+		onlyInCache := getErr == nil && s.ledger.Last().Account(ledger.Quarantine).Missing.Has(twin.Sequence)
+		if unreadable || onlyInCache {
+			if ack, err = s.js.PublishMsg(ctx, s.Names().encodeQuarantined(q)); err != nil {
+				return nil, err
 			}
+			return []commit.Ack{{Sequence: ack.Sequence}}, nil
 		}
 		if getErr != nil {
 			return nil, err

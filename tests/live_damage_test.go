@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bridge/bridge/internal/ops"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -73,6 +74,24 @@ func TestACheckFindsWhatIsDamagedUnderARunningBridge(t *testing.T) {
 			s.awaitCalls("early", 42)
 		})
 	}
+}
+
+func TestAQuarantinedRequestThatOnlyNATSsCacheHasIsStoredAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, embeddedNATS+fundsSource)
+	bridge := s.serve()
+	require.Equal(t, "400 MALFORMED", s.sendFunds([]byte("not JSON")))
+	s.run("backup", "good.backup")
+	flipBitAt(t, s.block(stream.QuarantineName, 1), 200)
+
+	require.Contains(t, s.run("store", "repair", "--from", "good.backup"), "recovered 1 quarantined request")
+	require.Len(t, list[ops.QuarantineRecord](s, "quarantine", "list"), 1)
+	bridge.Kill()
+	s.serve()
+	require.Empty(t, s.findings())
+	requests := list[ops.QuarantineRecord](s, "quarantine", "list")
+	require.Len(t, requests, 1)
+	require.Equal(t, "not JSON", *requests[0].Text)
 }
 
 func TestADamagedBlockOfStateFailsTheCheckUntilARestart(t *testing.T) {

@@ -162,6 +162,9 @@ func (r *recovery) storeBatch(ctx context.Context, batch []*jetstream.RawStreamM
 	}
 	stored, err := store(ctx, batch)
 	if err == nil {
+		err = r.removeOriginals(ctx, stored)
+	}
+	if err == nil {
 		err = r.store.Ledger().Record(ctx, r.part, ledger.Account{Recovered: offsets.Of(stored...)})
 	}
 	if err == nil {
@@ -193,20 +196,25 @@ func (r *recovery) storeEvents(ctx context.Context, batch []*jetstream.RawStream
 			return nil, err
 		}
 	}
-	return stored, r.removeOriginals(ctx, stored)
+	return stored, nil
 }
 
-// removeOriginals deletes the events that have turned up at their old offsets, as
-// when a file was put back. Consumers have passed those, so they get the copies.
+// removeOriginals deletes the messages that can be read at their old offsets, from
+// NATS's cache or a file that was put back. Consumers have passed those, so they
+// get the copies.
 func (r *recovery) removeOriginals(ctx context.Context, recovered []uint64) error {
-	events, err := natsio.Stream(ctx, r.store.JetStream(), streamOf(r.store, ledger.Events))
+	holder, err := natsio.Stream(ctx, r.store.JetStream(), streamOf(r.store, r.part))
 	if err != nil {
 		return err
 	}
 	for _, offset := range recovered {
-		_, err := r.store.Event(ctx, offset)
+		if r.part == ledger.Quarantine {
+			_, err = r.store.Quarantined(ctx, offset)
+		} else {
+			_, err = r.store.Event(ctx, offset)
+		}
 		if err == nil {
-			err = events.DeleteMsg(ctx, offset)
+			err = holder.DeleteMsg(ctx, offset)
 		}
 		if err != nil && !errors.Is(err, stream.ErrNotFound) {
 			return err
