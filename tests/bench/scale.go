@@ -28,6 +28,7 @@ func scaleBenchmarks() []benchmark {
 		{"scale/console", s.row(s.pages)},
 		{"scale/events-json", s.linear((*filledStore).listEvents)},
 		{"scale/backup", s.linear((*filledStore).backup)},
+		{"scale/check", s.linear((*filledStore).check)},
 		{"scale/restore", s.linear((*filledStore).restore)},
 		{"scale/replay", s.linear((*filledStore).replay)},
 		{"scale/ingest", s.row(s.ingest)}, // last, as it adds events

@@ -117,6 +117,10 @@ func (s *filledStore) backup(ctx context.Context) (cost, error) {
 	return s.whileServing(ctx, "backup", "--force", "all.backup")
 }
 
+func (s *filledStore) check(ctx context.Context) (cost, error) {
+	return s.whileServing(ctx, "store", "check")
+}
+
 // restore has no bridge beside it, so its memory includes that of NATS.
 func (s *filledStore) restore(ctx context.Context) (cost, error) {
 	file := filepath.Join(s.dir, "all.backup")
