@@ -22,6 +22,8 @@ func (c *Config) checkAdmin() {
 	}
 }
 
+func (c *Config) checkAdminToken() { c.checkSecret(c.Admin.Token, []string{"admin", "token"}) }
+
 // AdminToken returns admin.token, or else the token in data_dir, which it
 // generates the first time.
 func (c *Config) AdminToken() (token string, err error) {

@@ -52,7 +52,7 @@ sources:
     sender: 6MM
     merchant: 016
     path: [/old/, /new%20path]
-    secrets: &secrets ["${SECRET}", 1e5, 0x10, "$${X}"]
+    secrets: &secrets ["${SECRET}", 1e5, 0x10, "a$${X}"]
   sim:
     <<: *first
     environment: SIMULATED
@@ -67,7 +67,7 @@ sources:
 		require.Equal(t, []string{"007", "sim", "other"}, c.SourceNames())
 		require.Equal(t, "016", c.Sources["sim"].Merchant)
 		require.Equal(t, "1152921506151679042", c.Sources["other"].Merchant)
-		require.Equal(t, conf.List{"a: [b] #c ${D}", "1e5", "0x10", "${X}"}, c.Sources["other"].Secrets)
+		require.Equal(t, conf.List{"a: [b] #c ${D}", "1e5", "0x10", "a${X}"}, c.Sources["other"].Secrets)
 		routing, err := c.Routes(conf.LargestBody)
 		require.NoError(t, err)
 		require.Len(t, routing.Endpoints["/old"].Sources(), 2)

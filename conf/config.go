@@ -52,7 +52,7 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c, c.doc.result(c.checkStore, c.checkTLS, c.checkEncryption, c.checkSources, c.checkConsumers)
+	return c, c.doc.result(c.checkStore, c.checkTLS, c.checkAdminToken, c.checkEncryption, c.checkSources, c.checkConsumers)
 }
 
 // LoadStore reads only what is needed to reach the store and the admin

@@ -129,8 +129,8 @@ func (c *Config) checkSelection(s *Consumer, key keyMaker) {
 			"use latest to keep state, which drops late events, or every to count money, which drops none", sequenced[0])
 	}
 	c.oneOf(s.Mode, []Word{Word(consumers.Latest), Word(consumers.Every)}, key("mode")...)
-	if slices.Contains(s.Types, "") {
-		c.doc.fail(key("types"), "has an empty pattern; leave types out to select all")
+	if err := event.Types(s.Types).Validate(); err != nil {
+		c.doc.fail(key("types"), "%v", err)
 	}
 }
 
@@ -190,6 +190,7 @@ func (c *Config) checkHTTPSink(s *HTTPSink, key keyMaker) {
 		if err := httpsink.CheckHeader(name, s.Headers[name]); err != nil {
 			c.doc.fail(key("headers", name), "%v", err)
 		}
+		c.refuseStandIn(s.Headers[name], key("headers", name))
 	}
 	secretKey := key("secret")
 	if s.SecretFile != "" {
@@ -200,6 +201,9 @@ func (c *Config) checkHTTPSink(s *HTTPSink, key keyMaker) {
 		s.Secret = c.readSecret(s.SecretFile, secretKey)
 	} else if s.Secret == "" && (c.doc.has(secretKey...) || c.doc.has(key("secret_file")...)) {
 		c.doc.fail(secretKey, "is empty; give a secret, or leave the key out to send unsigned requests")
+	}
+	if c.refuseStandIn(s.Secret, secretKey) {
+		return
 	}
 	if _, err := crypto.NewStandardSigner(s.Secret); s.Secret != "" && err != nil {
 		c.doc.fail(secretKey, "%v", err)

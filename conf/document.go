@@ -4,11 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/goccy/go-yaml"
@@ -21,8 +18,9 @@ import (
 
 // Bounds far above any real config, which keep a wrong file from costing much.
 const (
-	maxFile  = 4 << 20
-	maxDepth = 32
+	maxFile   = 4 << 20
+	maxDepth  = 32
+	maxValues = 200_000
 )
 
 // document is a parsed config file: where each key stands, and what is wrong.
@@ -30,9 +28,9 @@ type document struct {
 	path, dir string
 	root      ast.Node
 	sections  []string // the top-level keys whose variables must be set; nil is all
-	entries   []entry  // in file order
-	anchors   map[string]ast.Node
+	entries   []entry  // in file order, with each alias written out
 	problems  []error
+	warnings  []error
 }
 
 // entry is a key or list item, and its place in the file.
@@ -53,7 +51,7 @@ func readDocument(path string, sections []string) (*document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &document{path: path, dir: dir, sections: sections, anchors: map[string]ast.Node{}}
+	d := &document{path: path, dir: dir, sections: sections}
 	text = strings.ReplaceAll(text, "\r\n", "\n")
 	file, err := parser.ParseBytes([]byte(text), 0)
 	if err != nil {
@@ -66,77 +64,9 @@ func readDocument(path string, sections []string) (*document, error) {
 		if d.root != nil {
 			return nil, fmt.Errorf("%s:%d: a second YAML document starts here; remove the --- line", path, doc.Body.GetToken().Position.Line)
 		}
-		d.root = d.prepare(doc.Body, nil)
+		d.root = d.prepare(doc.Body)
 	}
 	return d, d.result()
-}
-
-// prepare notes where each key stands, fills in environment variables, and
-// keeps numbers as they were typed, so that 007 and 1e5 stay what they are.
-func (d *document) prepare(node ast.Node, key []string) ast.Node {
-	if len(key) > maxDepth {
-		d.fail(key[:2], "is nested more than %d deep", maxDepth)
-		return node
-	}
-	child := func(name string, at, value ast.Node) ast.Node {
-		childKey := append(slices.Clone(key), name)
-		d.entries = append(d.entries, entry{childKey, at.GetToken()})
-		return d.prepare(value, childKey)
-	}
-	switch n := node.(type) {
-	case *ast.MappingNode:
-		for _, pair := range n.Values {
-			d.prepare(pair, key)
-		}
-	case *ast.MappingValueNode:
-		if !n.Key.IsMergeKey() {
-			n.Key = ast.String(n.Key.GetToken())
-		}
-		n.Value = child(n.Key.GetToken().Value, n.Key, n.Value)
-	case *ast.SequenceNode:
-		for i, item := range n.Values {
-			n.Values[i] = child(strconv.Itoa(i), item, item)
-		}
-	case *ast.AnchorNode:
-		n.Value = d.prepare(n.Value, key)
-		d.anchors[n.Name.GetToken().Value] = n.Value
-	case *ast.AliasNode: // our value types read nodes, and see no aliases
-		if target, ok := d.anchors[n.Value.GetToken().Value]; ok && target.Type() != ast.MappingType {
-			return target
-		}
-	case *ast.TagNode:
-		n.Value = d.prepare(n.Value, key)
-	case *ast.LiteralNode:
-		return d.prepare(n.Value, key)
-	case *ast.IntegerNode, *ast.FloatNode, *ast.InfinityNode, *ast.NanNode:
-		return ast.String(n.GetToken())
-	case *ast.StringNode:
-		return d.expand(n, key)
-	}
-	return node
-}
-
-var variable = regexp.MustCompile(`\$?\$\{[^}]*\}`)
-
-// expand replaces ${NAME} in a value, and $${ by ${. What a variable holds is
-// never read as YAML.
-func (d *document) expand(node *ast.StringNode, key []string) ast.Node {
-	complete := true
-	node.Value = variable.ReplaceAllStringFunc(node.Value, func(match string) string {
-		if strings.HasPrefix(match, "$$") {
-			return match[1:]
-		}
-		name := match[2 : len(match)-1]
-		value, set := os.LookupEnv(name)
-		if complete = complete && set; !set && (d.sections == nil || len(key) == 0 || slices.Contains(d.sections, key[0])) {
-			d.fail(key, "the environment variable %s is not set; export it, or write the value here", name)
-		}
-		return value
-	})
-	if !complete {
-		return ast.Null(node.Token)
-	}
-	return node
 }
 
 func (d *document) decode(into *Config) error {
@@ -173,6 +103,10 @@ func (d *document) problem(key []string, format string, args ...any) error {
 // fail records a problem, so that one run reports them all.
 func (d *document) fail(key []string, format string, args ...any) {
 	d.problems = append(d.problems, d.problem(key, format, args...))
+}
+
+func (d *document) warn(key []string, problem string) {
+	d.warnings = append(d.warnings, d.problem(key, "%s", problem))
 }
 
 // result runs checks and returns all problems so far.

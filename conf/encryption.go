@@ -55,7 +55,10 @@ func (c *Config) encryptionKey(name, text, file string) (key string, err error) 
 }
 
 func (c *Config) checkEncryption() {
-	if _, err := c.EncryptionKeys(); err != nil {
+	if keys, err := c.EncryptionKeys(); err != nil {
 		c.doc.problems = append(c.doc.problems, err)
+	} else if len(keys) > 0 {
+		// An old key may be anything, so that a store with such a key can get a real one.
+		c.refuseStandIn(keys[0], []string{"encryption"})
 	}
 }

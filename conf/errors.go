@@ -54,6 +54,9 @@ func (d *document) decodeError(err error) error {
 	}
 	if unknown, ok := errors.AsType[*yaml.UnknownFieldError](err); ok {
 		key := d.keyAt(unknown.Token)
+		if len(key) == 1 {
+			return d.problem(key, "unknown key%s, or start it with %s if it only holds blocks to repeat", keyHint(key), extensionPrefix)
+		}
 		return d.problem(key, "unknown key%s", keyHint(key))
 	}
 	if mismatch, ok := errors.AsType[*yaml.TypeError](err); ok {
@@ -68,14 +71,17 @@ func (d *document) decodeError(err error) error {
 
 // keyAt returns the last key that starts at or before a token.
 func (d *document) keyAt(at *token.Token) []string {
-	key := []string{"config"}
+	key, latest := []string{"config"}, &token.Position{}
 	for _, e := range d.entries {
-		here := e.token.Position
-		if at != nil && (here.Line < at.Position.Line || here.Line == at.Position.Line && here.Column <= at.Position.Column) {
-			key = e.key
+		if here := e.token.Position; at != nil && notAfter(latest, here) && notAfter(here, at.Position) {
+			key, latest = e.key, here
 		}
 	}
 	return key
+}
+
+func notAfter(a, b *token.Position) bool {
+	return a.Line < b.Line || a.Line == b.Line && a.Column <= b.Column
 }
 
 func kindName(t reflect.Type) string {

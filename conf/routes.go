@@ -79,8 +79,10 @@ func (c *Config) checkPaths(name string, s *Source, secret bool) {
 		s.Path = List{"/webhooks/" + name}
 	}
 	for _, written := range s.Path {
-		if _, ok := routeOf(written); !ok {
+		if route, ok := routeOf(written); !ok {
 			c.doc.fail(key, "must be only the path of the URL: start with /, and leave out the host and any ?query")
+		} else if secret {
+			c.checkSecretPath(route, key)
 		}
 	}
 }

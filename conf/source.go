@@ -124,9 +124,16 @@ func (c *Config) checkSource(name string, s *Source) {
 	for _, path := range s.PublicKeyFiles {
 		s.config.PublicKeys = append(s.config.PublicKeys, c.readSecret(path, key("public_key_files")))
 	}
-	for _, path := range s.SecretFiles {
-		s.config.Secrets = append(s.config.Secrets, c.readSecret(path, key("secret_files")))
+	for _, secret := range s.Secrets {
+		c.checkSecret(secret, key("secrets"))
 	}
+	for _, path := range s.SecretFiles {
+		secret := c.readSecret(path, key("secret_files"))
+		c.checkSecret(secret, key("secret_files"))
+		s.config.Secrets = append(s.config.Secrets, secret)
+	}
+	c.refuseStandIn(s.VerifyToken, key("verify_token"))
+	c.refuseStandIn(s.Merchant, key("merchant"))
 	if s.TestKeyFile != "" {
 		s.config.TestKey = c.readSecret(s.TestKeyFile, key("test_key_file"))
 	}

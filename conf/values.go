@@ -108,7 +108,7 @@ type List []string
 // UnmarshalYAML implements yaml.NodeUnmarshaler.
 func (l *List) UnmarshalYAML(node ast.Node) error {
 	items := []ast.Node{node}
-	if list, ok := unanchored(node).(*ast.SequenceNode); ok {
+	if list, ok := node.(*ast.SequenceNode); ok {
 		items = list.Values
 	}
 	*l = make(List, len(items))
@@ -123,7 +123,7 @@ func (l *List) UnmarshalYAML(node ast.Node) error {
 
 // scalar returns the text of a single value, without surrounding white space.
 func scalar(node ast.Node) (string, error) {
-	switch n := unanchored(node).(type) {
+	switch n := node.(type) {
 	case *ast.StringNode:
 		return strings.TrimSpace(n.Value), nil
 	case *ast.BoolNode:
@@ -132,14 +132,4 @@ func scalar(node ast.Node) (string, error) {
 		return "", nil
 	}
 	return "", badValue(node, "must be a single value; put it in quotes if it has any of : [ ] { } # *")
-}
-
-func unanchored(node ast.Node) ast.Node {
-	switch n := node.(type) {
-	case *ast.AnchorNode:
-		return unanchored(n.Value)
-	case *ast.TagNode:
-		return unanchored(n.Value)
-	}
-	return node
 }

@@ -90,6 +90,9 @@ func (c Config) Validate() error {
 	case c.Retry.Max != 0 && c.Retry.Max < c.Retry.Min:
 		return fmt.Errorf("retry max (%s) must not be below min (%s)", c.Retry.Max, c.Retry.Min)
 	}
+	if err := c.Types.Validate(); err != nil {
+		return fmt.Errorf("types: %w", err)
+	}
 	return nil
 }
 

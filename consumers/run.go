@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/served"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -38,6 +40,7 @@ func Run(ctx context.Context, store *stream.Store, config Config, handler Handle
 	config.Log = config.Log.With().Str("consumer", config.Name).Logger()
 	c := &candidate{store: store, config: config, handler: handler, trouble: trouble{log: config.Log}}
 	c.problems = problemReporter{store: store, name: config.Name, log: config.Log}
+	defer warnOfUnservedSources(ctx, store, config)()
 	for {
 		err := c.try(ctx)
 		switch {
@@ -53,6 +56,24 @@ func Run(ctx context.Context, store *stream.Store, config Config, handler Handle
 			c.report(ctx, reading, err)
 		}
 		sleep(ctx, min(config.Lease/10, 250*time.Millisecond))
+	}
+}
+
+// warnOfUnservedSources looks in the background, since a misspelt source would
+// otherwise only ever be quiet.
+func warnOfUnservedSources(ctx context.Context, store *stream.Store, config Config) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var group sync.WaitGroup
+	for _, source := range config.Sources {
+		group.Go(func() {
+			if served.ByNobody(ctx, store, source) {
+				config.Log.Warn().Str("source", source).Msg("no running bridge serves this source; check its name against the bridge's config")
+			}
+		})
+	}
+	return func() {
+		cancel()
+		group.Wait()
 	}
 }
 

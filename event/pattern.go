@@ -1,6 +1,11 @@
 package event
 
-import "strings"
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+)
 
 // Types selects events by type. In each pattern '*' matches any run of
 // characters, dots too. An empty list selects every type.
@@ -14,6 +19,27 @@ func (t Types) Match(eventType string) bool {
 		}
 	}
 	return len(t) == 0
+}
+
+// foreignSyntax is what regular expressions, globs and brokers' subjects have.
+var foreignSyntax = regexp.MustCompile(`^\^|[|{}\\?]|\$$|(^|\.)[>#]$`)
+
+// Validate reports a pattern that is written in another syntax, and so would
+// select nothing.
+func (t Types) Validate() error {
+	for _, pattern := range t {
+		switch {
+		case pattern == "":
+			return errors.New("has an empty pattern; leave types out to select all")
+		case strings.HasPrefix(pattern, "!"):
+			return fmt.Errorf("%q: a pattern cannot exclude; list the types that you want", pattern)
+		case strings.Contains(pattern, ","):
+			return fmt.Errorf("%q: give each type as an item of its own, like [a, b]", pattern)
+		case foreignSyntax.MatchString(pattern):
+			return fmt.Errorf("%q: the only wildcard is *, which matches any run of characters", pattern)
+		}
+	}
+	return nil
 }
 
 func matchPattern(pattern, text string) bool {

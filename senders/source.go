@@ -186,6 +186,9 @@ func (s *Source) Sender() Description { return s.program.Description }
 // MaxBody returns the body limit in bytes.
 func (s *Source) MaxBody() int { return s.maxBody }
 
+// Live reports whether the source takes the sender's real events, and not its tests.
+func (s *Source) Live() bool { return s.environment == s.program.Environment.Live }
+
 // SecretPath reports whether the source's path must stay out of logs.
 func (s *Source) SecretPath() bool { return s.program.SecretPath }
 

@@ -17,7 +17,7 @@ import (
 )
 
 type checkCmd struct {
-	Offline bool `help:"Do not test an external NATS."`
+	Offline bool `help:"Do not test an external NATS, and only warn of a sink that cannot work on this machine."`
 }
 
 func (c *checkCmd) Run(ctx context.Context, env *env) error {
@@ -27,6 +27,16 @@ func (c *checkCmd) Run(ctx context.Context, env *env) error {
 	}
 	if err := app.CheckSinks(config); err != nil {
 		return err
+	}
+	warnings, unusable := config.Warnings(), app.UnusableSinks(config)
+	if c.Offline {
+		warnings, unusable = append(warnings, unusable...), nil
+	}
+	for _, warning := range warnings {
+		fmt.Fprintln(env.err, "warning:", warning)
+	}
+	if len(unusable) > 0 {
+		return errors.Join(unusable...)
 	}
 	// The store may be another user's, who will check it at the start.
 	if _, err := storage.Keys(config); err != nil && !errors.Is(err, fs.ErrPermission) {

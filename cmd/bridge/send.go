@@ -11,10 +11,13 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/bridge/bridge"
 	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/consumers"
 )
 
 type sendCmd struct {
@@ -22,6 +25,7 @@ type sendCmd struct {
 	File   string   `arg:"" optional:"" help:"The body, or - for standard input. The default is a sample with a fresh id."`
 	URL    string   `placeholder:"URL" help:"Where the bridge is, without a path. The default is the config's listen address."`
 	Header []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"A header of your choice, for senders that put the id or type there."`
+	Yes    bool     `short:"y" help:"Do not ask on a terminal."`
 }
 
 func (c *sendCmd) Run(ctx context.Context, env *env) error {
@@ -59,6 +63,15 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return err
 	}
 
+	if !c.Yes && isTerminal(env.in) && source.Live() {
+		if names := readersOf(ctx, config, c.Source); len(names) > 0 {
+			question := fmt.Sprintf("%s is a live source, and %s will take this event for a real one. Send it?", c.Source, strings.Join(names, ", "))
+			if err := env.confirm(ctx, false, question); err != nil {
+				return err
+			}
+		}
+	}
+
 	base, client := strings.TrimSuffix(c.URL, "/"), http.DefaultClient
 	if base == "" {
 		base, client = ownListener(config)
@@ -84,6 +97,29 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return errors.New("the bridge did not accept the event")
 	}
 	return nil
+}
+
+// readersOf returns the consumers of a source: those in the config and, if the
+// store can be reached from here, those in other programs.
+func readersOf(ctx context.Context, config *conf.Config, source string) (names []string) {
+	for name, consumer := range config.Consumers {
+		if slices.Contains(consumer.Sources, source) {
+			names = append(names, name)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	if store, err := bridge.Connect(ctx, config.File()); err == nil {
+		defer store.Close()
+		stored, _ := consumers.List(ctx, store)
+		for _, consumer := range stored {
+			if slices.Contains(consumer.Sources, source) {
+				names = append(names, consumer.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // ownListener returns how to reach the config's listener from this machine. The

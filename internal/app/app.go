@@ -53,9 +53,9 @@ type App struct {
 
 // current is what a reload replaces. Nothing in it changes once it is in use.
 type current struct {
-	config   *conf.Config
-	routing  conf.Routing
-	stopKeys func() // ends the refreshing of the sources' keys
+	config    *conf.Config
+	routing   conf.Routing
+	stopTasks func() // ends the announcing of the sources, and the refreshing of their keys
 }
 
 // Start opens the store and returns once the bridge is receiving. ctx bounds
@@ -83,6 +83,7 @@ func Start(ctx context.Context, config *conf.Config, log zerolog.Logger) (*App, 
 			return nil, err
 		}
 	}
+	a.logWarnings(config)
 	log.Info().Stringer("listen", a.Addr()).Bool("https", a.certs != nil).Stringer("admin", a.adminAddr).
 		Strs("sources", config.SourceNames()).Msg("receiving")
 	return a, nil

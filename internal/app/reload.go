@@ -12,6 +12,7 @@ func (a *App) Reload(ctx context.Context) (needRestart []string, err error) {
 		return nil, err
 	}
 	a.metrics.Reloaded(len(needRestart) > 0)
+	a.logWarnings(a.Config())
 	return needRestart, nil
 }
 

@@ -51,6 +51,7 @@ func generate() ([]byte, error) {
 			schema.Definitions[name] = oneOrMany(definition.Items)
 		}
 	}
+	schema.PatternProperties = map[string]*jsonschema.Schema{"^x-": jsonschema.TrueSchema}
 	loosen(schema)
 	addWords(schema.Definitions)
 	text, err := json.MarshalIndent(schema, "", "  ")
