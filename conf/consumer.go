@@ -23,7 +23,7 @@ type Consumer struct {
 	Sources List `yaml:"sources"`
 	// Types selects events by type; * matches any run of characters. The default is all.
 	Types List `yaml:"types"`
-	// Mode is latest, for state, or every, for money. It is required if a source has sequences.
+	// Mode is latest, for state, or every, for money. It is required if a source numbers its events or has order_by: time, and is otherwise every.
 	Mode Word `yaml:"mode"`
 	// Concurrency is the most resources that are worked on at once. The default is
 	// 16, or 64 for Postgres, where events that wait together share a commit.
@@ -120,8 +120,15 @@ func (c *Config) checkSelection(s *Consumer, key keyMaker) {
 	for _, name := range s.Sources {
 		if c.Sources[name] == nil {
 			c.doc.fail(key("sources"), "%q is not a source in this file; use %s", name, choices(c.SourceNames()))
-		} else if s.Mode == "" && c.sequenced(name) {
+			continue
+		}
+		switch source, err := c.NewSource(name, LargestBody); {
+		case err != nil: // it is reported with the source
+		case s.Mode == "" && source.Sequenced():
 			sequenced = append(sequenced, name)
+		case s.Mode == Word(consumers.Latest) && !source.Ordered():
+			c.doc.warn(key("mode"), "latest has nothing to order the events of "+name+" by, so an older one can overwrite a newer one; "+
+				"they need a resource, and a sequence or a time of change")
 		}
 	}
 	if len(sequenced) > 0 {
@@ -132,12 +139,6 @@ func (c *Config) checkSelection(s *Consumer, key keyMaker) {
 	if err := event.Types(s.Types).Validate(); err != nil {
 		c.doc.fail(key("types"), "%v", err)
 	}
-}
-
-// sequenced is false for a source that is itself at fault.
-func (c *Config) sequenced(name string) bool {
-	source, err := c.NewSource(name, LargestBody)
-	return err == nil && source.Sequenced()
 }
 
 func (c *Config) checkTimes(s *Consumer, key keyMaker) {

@@ -50,7 +50,7 @@ sources:
 		verdict := endpoint.Check(t.Context(), signed.Request(time.Now()))
 		require.Len(t, verdict.Events, 1, verdict.Detail)
 		require.Equal(t, eventType, verdict.Events[0].Type)
-		require.Equal(t, eventType == "", verdict.Events[0].Sequence.Kind == event.Clock)
+		require.Equal(t, name != "preset", verdict.Events[0].Sequence.Kind == event.Clock)
 		require.Equal(t, name != "preset", source.MaxBody() == 1024)
 	}
 }
@@ -90,4 +90,12 @@ sources: {z: {sender: c, secrets: s}, y: {sender: d, secrets: s}}
 `))
 	require.NoError(t, err)
 	require.Equal(t, []string{"z", "y"}, c.SourceNames())
+}
+
+func TestLatestWarnsIfNothingOrdersTheEvents(t *testing.T) {
+	for source, warnings := range map[string]int{"stripe": 0, "stripe, order_by: sequence": 1, "slack": 1, "slack, order_by: time": 0, "github": 1} {
+		c, err := conf.Load(write(t, "sources: {s: {secrets: "+goodSecret+", sender: "+source+"}}\nconsumers: {c: {sources: s, mode: latest, exec: [sh]}}"))
+		require.NoError(t, err)
+		require.Len(t, c.Warnings(), warnings, source)
+	}
 }

@@ -59,7 +59,7 @@ type Source struct {
 	PublicURL string `yaml:"public_url"`
 	// OnConflict is what a known identity with another body gets: record, reject or ignore.
 	OnConflict Word `yaml:"on_conflict"`
-	// OrderBy is sequence (the default), or time to order events that have no sequence by the time of the change.
+	// OrderBy is sequence, to order only by the sender's numbers, or time, to use the time of the change in containers too. The default uses it elsewhere.
 	OrderBy Word `yaml:"order_by"`
 
 	config senders.Config
@@ -119,7 +119,8 @@ func (c *Config) checkSource(name string, s *Source) {
 		Name: name, Sender: description, Secrets: s.Secrets, PublicKeys: s.PublicKeys, JWKSURL: s.JWKSURL,
 		Merchant: s.Merchant, Environment: s.Environment, PublicURL: s.PublicURL,
 		Tolerance: time.Duration(s.Tolerance), MaxBody: int(s.MaxBody), OnConflict: senders.ConflictPolicy(s.OnConflict),
-		JWKSRefresh: time.Duration(s.JWKSRefresh), VerifyToken: s.VerifyToken, OrderByTime: s.OrderBy == "time",
+		JWKSRefresh: time.Duration(s.JWKSRefresh), VerifyToken: s.VerifyToken,
+		OrderByTime: s.OrderBy == "time", OrderBySequence: s.OrderBy == "sequence",
 	}
 	for _, path := range s.PublicKeyFiles {
 		s.config.PublicKeys = append(s.config.PublicKeys, c.readSecret(path, key("public_key_files")))

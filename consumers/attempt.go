@@ -27,7 +27,8 @@ func (e *engine) begin(l *lane, ev *event.Event, overtaken bool, now time.Time) 
 		return nil
 	}
 	resource := readResourceState(e.tables.Get(resourceTable, l.Key))
-	verdict := ordering.Judge(e.Mode, ev.Sequence, resource.handed, e.isApplied(l.Key, resource, ev.Sequence))
+	highest := resource.handed.Of(ev.Sequence.Kind)
+	verdict := ordering.Judge(e.Mode, ev.Sequence, highest, e.isApplied(l.Key, resource, ev.Sequence))
 	if overtaken && e.Mode == Latest && verdict == ordering.Fresh {
 		verdict = ordering.Stale
 	}
@@ -52,7 +53,7 @@ func (e *engine) begin(l *lane, ev *event.Event, overtaken bool, now time.Time) 
 	d := &Delivery{
 		Event: *ev, Consumer: e.config.Name, Mode: e.Mode,
 		Attempt: t.past().failures + 1,
-		Stale:   overtaken || ordering.Below(ev.Sequence, resource.handed),
+		Stale:   overtaken || ordering.Below(ev.Sequence, highest),
 	}
 	if checkpoint := t.past().checkpoint; checkpoint != "" {
 		d.checkpoint = []byte(checkpoint)
@@ -67,8 +68,8 @@ func (e *engine) begin(l *lane, ev *event.Event, overtaken bool, now time.Time) 
 
 // markHanded raises the highest sequence that was delivered for a resource.
 func (e *engine) markHanded(key journal.Key, resource resourceState, ev *event.Event) {
-	if handed := ordering.Max(resource.handed, ev.Sequence); handed != resource.handed {
-		if !resource.handed.Valid() {
+	if handed := resource.handed.With(ev.Sequence); handed != resource.handed {
+		if !resource.handed.Last.Valid() {
 			e.put(nameTable, key, appendResource(e.scratch, ev.Resource()))
 		}
 		resource.handed = handed
@@ -114,7 +115,7 @@ func (e *engine) isApplied(key journal.Key, resource resourceState, sequence eve
 	if sequence == resource.applied {
 		return true
 	}
-	if !resource.applied.Valid() || ordering.Below(resource.applied, sequence) {
+	if !resource.applied.Valid() || ordering.Below(resource.handed.Of(event.Counter), sequence) {
 		return false
 	}
 	row, bit := counterKey(key, sequence.Value)

@@ -291,3 +291,18 @@ func TestExportUnderLoadRestoresElsewhere(t *testing.T) {
 	require.EqualValues(t, count, other.settle().Handled)
 	require.Len(t, other.ids(), count-int(handled))
 }
+
+func TestACounterAndATimeDoNotResetEachOther(t *testing.T) {
+	r := newRig(t)
+	timed := func(at int64) event.Event {
+		return with(change("a", at), func(e *event.Event) { e.Sequence.Kind = event.Clock })
+	}
+	r.add(change("a", 5), timed(200))
+	stop := r.run(config(consumers.Latest), nil)
+	r.settle()
+	stop()
+	r.add(change("a", 4), change("a", 6), timed(100), timed(300), change("a", 3))
+	r.run(config(consumers.Latest), nil)
+	r.settle()
+	require.Equal(t, []string{"a5", "a200", "a6", "a300"}, r.ids())
+}

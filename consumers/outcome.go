@@ -194,7 +194,7 @@ func (c *Consumer) States(ctx context.Context, resourceID string) ([]ResourceSta
 	for key, name := range s.tables.All(nameTable) {
 		if resource := readResource(name); resourceID == "" || resource.ID == resourceID {
 			row := readResourceState(s.tables.Get(resourceTable, key))
-			states = append(states, ResourceState{Resource: resource, Applied: row.applied, Offset: row.offset, Handed: row.handed})
+			states = append(states, ResourceState{Resource: resource, Applied: row.applied, Offset: row.offset, Handed: row.handed.Last})
 		}
 	}
 	slices.SortFunc(states, func(a, b ResourceState) int {

@@ -60,7 +60,7 @@ type placed struct {
 
 // resourceHistory is what the finished events of a resource show.
 type resourceHistory struct {
-	highest event.Sequence
+	highest ordering.Highest
 	// last is the highest original offset.
 	last uint64
 }
@@ -284,7 +284,7 @@ func (b *rebuilder) settle(offset uint64, ev *event.Event) standing {
 // restoreResource repeats what an event that has had its turn did to its resource.
 func (b *rebuilder) restoreResource(p placed, ev *event.Event, standing standing) {
 	history, fate := b.resources[p.resource], b.dropped(ev.Offset)
-	late := ordering.Below(ev.Sequence, history.highest)
+	late := ordering.Below(ev.Sequence, history.highest.Of(ev.Sequence.Kind))
 	if standing == finished && fate == "" && late && b.Mode == Latest && !b.evidence.intact(dropTable, ev.Offset) {
 		fate = Stale
 		b.tables.Put(dropTable, offsetKey(ev.Offset, 0), []byte{fate.code()})
@@ -298,7 +298,7 @@ func (b *rebuilder) restoreResource(p placed, ev *event.Event, standing standing
 		history.last = max(history.last, p.original)
 	}
 	b.next.rows = b.next.rows[:0] // the tables are stored whole
-	if history.highest = ordering.Max(history.highest, ev.Sequence); ev.ResourceID != "" {
+	if history.highest = history.highest.With(ev.Sequence); ev.ResourceID != "" {
 		b.resources[p.resource] = history
 	}
 }

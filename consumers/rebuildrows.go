@@ -67,8 +67,13 @@ func (b *rebuilder) merged(table journal.Table, key journal.Key, saved fields) [
 	switch {
 	case table == counterTable:
 		return binary.AppendUvarint(nil, b.counters(key)|saved.number())
-	case table == resourceTable && ordering.Below(readResourceState(held).handed, readResourceState(saved).handed):
-		return saved
+	case table == resourceTable && held != nil:
+		row, other := readResourceState(held), readResourceState(saved)
+		if ordering.Below(row.handed.Of(other.handed.Last.Kind), other.handed.Last) {
+			row, other = other, row
+		}
+		row.handed = other.handed.With(row.handed.Other).With(row.handed.Last)
+		return row.append(nil)
 	case held != nil:
 		return append([]byte(nil), held...)
 	case table == identityTable && !b.pruned.Has(readIdentity(saved).offset): // the event gives it back, or was never finished

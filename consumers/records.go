@@ -9,6 +9,7 @@ import (
 
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/ordering"
 )
 
 // The tables of a consumer's journal. docs/consumer-state.md describes them.
@@ -79,23 +80,30 @@ func readIdentity(f fields) identity {
 
 // resourceState is what the ordering rule remembers of a resource that has sequences.
 type resourceState struct {
-	handed, applied event.Sequence
+	handed  ordering.Highest
+	applied event.Sequence
 	// offset is that of the event whose sequence is applied.
 	offset uint64
 }
 
 func (r resourceState) append(to []byte) []byte {
-	to = append(to, byte(r.handed.Kind)<<4|byte(r.applied.Kind))
-	to = binary.AppendVarint(to, r.handed.Value)
-	to = binary.AppendVarint(to, r.handed.Value-r.applied.Value)
-	return binary.AppendUvarint(to, r.offset)
+	last, other := r.handed.Last, r.handed.Other
+	to = append(to, byte(last.Kind)<<4|byte(r.applied.Kind))
+	to = binary.AppendVarint(to, last.Value)
+	to = binary.AppendVarint(to, last.Value-r.applied.Value)
+	if to = binary.AppendUvarint(to, r.offset); other.Valid() {
+		to = binary.AppendVarint(append(to, byte(other.Kind)), other.Value)
+	}
+	return to
 }
 
 func readResourceState(f fields) (r resourceState) {
 	kinds := f.take(1)[0]
-	r.handed = event.Sequence{Kind: event.SequenceKind(kinds >> 4), Value: f.signed()}
-	r.applied = event.Sequence{Kind: event.SequenceKind(kinds & 15), Value: r.handed.Value - f.signed()}
-	r.offset = f.number()
+	r.handed.Last = event.Sequence{Kind: event.SequenceKind(kinds >> 4), Value: f.signed()}
+	r.applied = event.Sequence{Kind: event.SequenceKind(kinds & 15), Value: r.handed.Last.Value - f.signed()}
+	if r.offset = f.number(); len(f) > 0 {
+		r.handed.Other = event.Sequence{Kind: event.SequenceKind(f.take(1)[0]), Value: f.signed()}
+	}
 	return r
 }
 

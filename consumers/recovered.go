@@ -118,7 +118,7 @@ func (e *engine) mayBeOvertaken(l *lane, ev *event.Event) bool {
 	if t := l.Head(); e.Mode == Latest && t.order == 0 && t.past().failures > 0 {
 		return false // it was not at its first attempt, and has held its lane since
 	}
-	handed := readResourceState(e.tables.Get(resourceTable, l.Key)).handed
+	handed := readResourceState(e.tables.Get(resourceTable, l.Key)).handed.Last
 	if !ev.Sequence.Valid() || ev.Sequence.Kind != handed.Kind {
 		return true
 	}

@@ -67,3 +67,30 @@ func Max(held, next event.Sequence) event.Sequence {
 	}
 	return next
 }
+
+// Highest remembers a resource's highest counter and its highest time, so that
+// an event of one kind does not reset the other.
+type Highest struct {
+	// Last is of the kind that was seen last.
+	Last, Other event.Sequence
+}
+
+// Of returns the highest sequence of a kind, or none.
+func (h Highest) Of(kind event.SequenceKind) event.Sequence {
+	switch kind {
+	case h.Last.Kind:
+		return h.Last
+	case h.Other.Kind:
+		return h.Other
+	}
+	return event.Sequence{}
+}
+
+// With returns h after one more sequence.
+func (h Highest) With(next event.Sequence) Highest {
+	if next.Valid() && next.Kind != h.Last.Kind {
+		h.Last, h.Other = h.Other, h.Last
+	}
+	h.Last = Max(h.Last, next)
+	return h
+}

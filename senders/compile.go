@@ -87,6 +87,9 @@ func compile(d Description) (*program, error) {
 		c.identities = append(c.identities, c.identity(key, override(d.Identity, exception.Identity), event.Types(exception.Types)))
 	}
 	c.identities = append(c.identities, fallback)
+	ranked := event.Types(slices.Concat(d.Rank.First, d.Rank.Last))
+	c.check(ranked.Validate() == nil, "rank", "%v", ranked.Validate())
+	c.check(len(ranked) == 0 || d.OccurredAt.From != nil, "rank", "it orders events that have the same time; set occurred_at")
 	oneOf(c, "on_conflict", cmp.Or(d.OnConflict, Record), Record, Reject, Ignore)
 	for _, status := range d.Retries.Statuses {
 		c.check(retryStatus.MatchString(status), "retries.statuses", "%q is not a status, a class such as 5xx, all or none", status)
@@ -217,7 +220,7 @@ func (c *compiler) identity(key string, d Identity, types event.Types) identity 
 	for i, resource := range d.Resource {
 		key := indexed(key+"resource", i, len(d.Resource))
 		c.check(len(resource.ID) > 0, key, "say with id where the resource's id is")
-		id.resources = append(id.resources, resourceTemplate{c.value(key+".type", resource.Type), c.value(key+".id", resource.ID)})
+		id.resources = append(id.resources, resourceTemplate{c.value(key+".type", resource.Type), c.value(key+".id", resource.ID), resource.Container})
 	}
 	c.check(id.sequence == nil || id.resources != nil, key+"sequence", "a sequence orders the events of a resource; set resource")
 	for _, text := range slices.Sorted(maps.Keys(d.Require)) {

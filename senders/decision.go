@@ -120,7 +120,7 @@ func (d *decision) admit(ctx context.Context) failure {
 		return failed
 	}
 	source := cmp.Or(owner, d.signer)
-	reason, err := d.identify(&e, source.config.OrderByTime)
+	reason, err := d.identify(&e, source)
 	switch {
 	case unreadable != nil:
 		d.quarantine(source, event.Malformed, e, unreadable)

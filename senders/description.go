@@ -60,8 +60,10 @@ type Description struct {
 	Identity `yaml:",inline"`
 	// Cases are exceptions by type. The first that matches applies.
 	Cases []Case `yaml:"cases,omitempty"`
-	// OccurredAt is the time of the change, for sources that order by it.
+	// OccurredAt is the time of the change, which orders events that have no sequence.
 	OccurredAt Time `yaml:"occurred_at,omitempty"`
+	// Rank orders events that have the same time.
+	Rank Rank `yaml:"rank,omitempty"`
 
 	// OnConflict is the default for an identity that returns with another body.
 	OnConflict ConflictPolicy `yaml:"on_conflict,omitempty"`
@@ -174,6 +176,18 @@ type Identity struct {
 type Resource struct {
 	Type Template `yaml:"type,omitempty"`
 	ID   Template `yaml:"id,omitempty"`
+	// Container is set if events only happen in the resource, as in a chat channel,
+	// so that a later one does not outdate an earlier one.
+	Container bool `yaml:"container,omitempty"`
+}
+
+// Rank orders the types of a resource's events within one tick of the sender's
+// clock. Types that match no pattern stand between the two lists.
+type Rank struct {
+	// First are patterns of the types that come first, in their order.
+	First List[string] `yaml:"first,omitempty"`
+	// Last are patterns of the types that come last, in their order.
+	Last List[string] `yaml:"last,omitempty"`
 }
 
 // Case is the identity of events whose type matches one of Types.

@@ -41,6 +41,14 @@ func retries(r senders.Retries) string {
 	return text
 }
 
+// order returns what orders the usual event by default.
+func order(d senders.Description) string {
+	if len(d.Resource) == 0 || d.Resource[0].Container {
+		return ""
+	}
+	return cmp.Or(first(d.Sequence), first(d.OccurredAt.From))
+}
+
 var docTables = map[string]func(name string, d senders.Description) string{
 	"signatures": func(name string, d senders.Description) string {
 		s := d.Summary()
@@ -48,8 +56,8 @@ var docTables = map[string]func(name string, d senders.Description) string{
 			map[bool]string{true: "yes", false: "no"}[s.Timed], code(s.Unsigned...), cmp.Or(d.About.Vector, "no"))
 	},
 	"events": func(name string, d senders.Description) string {
-		return fmt.Sprintf("| `%s` | %s | %s | %s | %s | %s | %s | %s |\n", name, code(cmp.Or(first(d.ID), "{body_sha256}")), code(first(d.Type)),
-			code(first(first(d.Resource).ID)), code(first(d.Merchant.From)), code(first(d.Environment.From)),
+		return fmt.Sprintf("| `%s` | %s | %s | %s | %s | %s | %s | %s | %s |\n", name, code(cmp.Or(first(d.ID), "{body_sha256}")), code(first(d.Type)),
+			code(first(first(d.Resource).ID)), code(order(d)), code(first(d.Merchant.From)), code(first(d.Environment.From)),
 			cmp.Or(d.OnConflict, senders.Record), retries(d.Retries))
 	},
 	"notes": func(name string, d senders.Description) string {

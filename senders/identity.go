@@ -18,7 +18,10 @@ type identity struct {
 	require    []condition
 }
 
-type resourceTemplate struct{ kind, id template }
+type resourceTemplate struct {
+	kind, id  template
+	container bool
+}
 
 // scalar is text for a value on which a decision rests even if it is absent.
 func (r *reading) scalar(t template) string {
@@ -54,18 +57,21 @@ func (p *program) identityFor(eventType string) *identity {
 
 // identify sets the event's type, id, resource and sequence as far as they can
 // be read, and says why it is not fit for the stream, if it is not.
-func (r *reading) identify(e *event.Event, orderByTime bool) (event.Reason, error) {
+func (r *reading) identify(e *event.Event, source *Source) (event.Reason, error) {
 	e.Type = r.text(r.eventType)
 	e.Type = cmp.Or(r.Aliases[e.Type], e.Type)
 	rules := r.identityFor(e.Type)
 	e.ID = r.join(rules.id, rules.separators)
-	for _, resource := range rules.resources {
+	var found *resourceTemplate
+	for i, resource := range rules.resources {
 		if e.ResourceID = r.text(resource.id); e.ResourceID != "" {
-			e.ResourceType = r.text(resource.kind)
+			e.ResourceType, found = r.text(resource.kind), &rules.resources[i]
 			break
 		}
 	}
-	e.Sequence = r.readSequence(rules, orderByTime)
+	if e.Sequence = r.readCounter(rules); !e.Sequence.Valid() && source.ordersByTime(found) {
+		e.Sequence = r.readChangeTime(e.Type, source.tolerance)
+	}
 
 	switch unmet := r.unmet(rules.require); {
 	case len(e.Type) <= event.MaxField && !event.Types(r.KnownTypes).Match(e.Type):
@@ -83,29 +89,14 @@ func (r *reading) identify(e *event.Event, orderByTime bool) (event.Reason, erro
 	}
 }
 
-func (r *reading) readSequence(rules *identity, orderByTime bool) event.Sequence {
-	if text := r.scalar(rules.sequence); text != "" {
-		value, err := strconv.ParseInt(text, 10, 64)
-		if err != nil {
-			r.note("%s is not a whole number that fits 64 bits", rules.sequence)
-		}
-		return event.Sequence{Kind: event.Counter, Value: value}
-	}
-	if !orderByTime {
-		return event.Sequence{}
-	}
-	text := r.first(r.occurredAt.place)
+func (r *reading) readCounter(rules *identity) event.Sequence {
+	text := r.scalar(rules.sequence)
 	if text == "" {
 		return event.Sequence{}
 	}
-	at, valid := r.occurredAt.parse(text)
-	if !valid {
-		// Some senders, such as Stripe, write a number or a date by kind of event.
-		at, valid = clock{unit: rfc3339}.parse(text)
+	value, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		r.note("%s is not a whole number that fits 64 bits", rules.sequence)
 	}
-	// A time far ahead, as from a wrong unit, would make all later events stale.
-	if !valid || at.After(r.request.ReceivedAt.AddDate(100, 0, 0)) {
-		r.note("%s is not a time in %s", r.occurredAt.place, r.occurredAt.unit)
-	}
-	return event.Sequence{Kind: event.Clock, Value: at.UnixMicro()}
+	return event.Sequence{Kind: event.Counter, Value: value}
 }

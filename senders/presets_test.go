@@ -72,7 +72,10 @@ func TestPresetsAccept(t *testing.T) {
 		require.Contains(t, string(request.Body), string(e.Body))
 
 		counts := name == "confirmo" || name == "adyen-platform"
-		require.Equal(t, counts, e.Sequence.Valid(), "only a strictly rising number is a sequence")
+		unordered := []string{"github", "gitlab", "meta", "slack", "standard-webhooks", "svix", "twilio"}
+		require.Equal(t, counts, e.Sequence.Kind == event.Counter, "only a strictly rising number is a counter")
+		require.Equal(t, !slices.Contains(unordered, name), e.Sequence.Valid())
+		require.Equal(t, e.Sequence.Valid(), r.Ordered())
 		require.Equal(t, counts, r.Sequenced())
 		require.True(t, r.Diagnose(t.Context(), request, nil).Valid)
 	})

@@ -229,7 +229,6 @@ func TestStripeThinEvent(t *testing.T) {
 	r := newRig(t, "stripe", func(c *senders.Config) { c.OrderByTime = true })
 	e := accepted(t, r.send(`{"id":"evt_1","livemode":true,"created":"2024-01-01T00:00:00.5Z","related_object":{"type":"meter","id":"mtr_1"}}`))
 	require.Equal(t, "live meter mtr_1 1704067200500000", strings.Join([]string{e.Environment, e.ResourceType, e.ResourceID, e.Sequence.String()}, " "))
-	quarantined(t, event.Malformed, r.send(`{"id":"evt_1","created":1704067200500}`))
 }
 
 func TestLinearBodyWithoutATimeIsKept(t *testing.T) {

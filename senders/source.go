@@ -45,9 +45,10 @@ type Config struct {
 	Tolerance  time.Duration
 	MaxBody    int
 	OnConflict ConflictPolicy
-	// OrderByTime makes the time of the change the sequence of an event that
-	// has no other.
-	OrderByTime bool
+	// The time of the change is the sequence of an event that has no other, unless
+	// its resource is only a container. OrderByTime makes it so for those too, and
+	// OrderBySequence for none.
+	OrderByTime, OrderBySequence bool
 }
 
 // ConfigError is a setting that cannot work. It holds no secret.
@@ -114,6 +115,8 @@ func (s *Source) checkSettings() error {
 		return configError("on_conflict", "must be record, reject or ignore")
 	case s.program.Merchant.Required && config.Merchant == "":
 		return configError("merchant", "this sender needs your merchant id, which its events state in %s", s.program.merchant)
+	case config.OrderByTime && config.OrderBySequence:
+		return configError("order_by", "choose time or sequence, not both")
 	case config.OrderByTime && s.program.occurredAt.from == nil:
 		return configError("order_by", "this sender states no time of change; extend it with occurred_at, or remove order_by")
 	case config.VerifyToken != "" && !s.program.needs().VerifyToken:
@@ -192,7 +195,15 @@ func (s *Source) Live() bool { return s.environment == s.program.Environment.Liv
 // SecretPath reports whether the source's path must stay out of logs.
 func (s *Source) SecretPath() bool { return s.program.SecretPath }
 
-// Sequenced reports whether the source's events can have a sequence.
+// Ordered reports whether anything can tell an older event of a resource from a newer one.
+func (s *Source) Ordered() bool {
+	return slices.ContainsFunc(s.program.identities, func(i identity) bool {
+		return i.sequence != nil || slices.ContainsFunc(i.resources, func(r resourceTemplate) bool { return s.ordersByTime(&r) })
+	})
+}
+
+// Sequenced reports whether the sender numbers its events, or the config asks for
+// order by time. A consumer of such a source should choose its mode.
 func (s *Source) Sequenced() bool {
 	return s.config.OrderByTime || slices.ContainsFunc(s.program.identities, func(i identity) bool { return i.sequence != nil })
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/bridge/bridge/event"
 	"github.com/bridge/bridge/internal/lookup"
 	"github.com/bridge/bridge/internal/ops"
+	"github.com/bridge/bridge/ordering"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -156,15 +157,19 @@ func (c *Console) resourcePage(r *request) (view, error) {
 	if t.Source == "" || t.ID == "" {
 		return view{}, fmt.Errorf("resource %w", stream.ErrNotFound)
 	}
-	from, highest := cursor(r, "from"), event.Sequence{Kind: event.SequenceKind(cursor(r, "kind"))}
-	highest.Value, _ = strconv.ParseInt(r.FormValue("highest"), 10, 64)
+	from, highest := cursor(r, "from"), ordering.Highest{}
+	for name, kind := range map[string]event.SequenceKind{"counter": event.Counter, "clock": event.Clock} {
+		if value, err := strconv.ParseInt(r.FormValue(name), 10, 64); err == nil {
+			highest = highest.With(event.Sequence{Kind: kind, Value: value})
+		}
+	}
 	steps, err := take(ops.Timeline(r.Context(), c.opts.Store, t.Resource, from, highest), func(s *ops.Step) { s.Body = nil })
 	if err != nil {
 		return view{}, err
 	}
 	if len(steps) > pageSize {
 		next := steps[pageSize]
-		steps, t.Later = steps[:pageSize], r.linkWith("from", next.Offset, "kind", next.Highest.Kind, "highest", next.Highest.Value)
+		steps, t.Later = steps[:pageSize], r.linkWith("from", next.Offset, "counter", next.Before.Of(event.Counter), "clock", next.Before.Of(event.Clock))
 	}
 	if from != 0 {
 		t.First = resourceLink(t.Resource)

@@ -78,16 +78,19 @@ func Handlings(ctx context.Context, store *stream.Store, events []event.Event) (
 // Step is an event in the timeline of its resource.
 type Step struct {
 	event.Event
-	// Highest is the highest sequence among the resource's earlier events.
-	Highest event.Sequence
+	// Before is what the resource's earlier events have reached.
+	Before ordering.Highest
 }
 
+// Highest returns the highest earlier sequence of the event's kind.
+func (s Step) Highest() event.Sequence { return s.Before.Of(s.Sequence.Kind) }
+
 // Stale reports whether a newer event of the resource arrived first.
-func (s Step) Stale() bool { return ordering.Below(s.Sequence, s.Highest) }
+func (s Step) Stale() bool { return ordering.Below(s.Sequence, s.Highest()) }
 
 // Timeline yields a resource's events in order of arrival. To go on from a
-// step, give its Offset and Highest; to start at the first, give zeros.
-func Timeline(ctx context.Context, store *stream.Store, r event.Resource, from uint64, highest event.Sequence) iter.Seq2[Step, error] {
+// step, give its Offset and Before; to start at the first, give zeros.
+func Timeline(ctx context.Context, store *stream.Store, r event.Resource, from uint64, highest ordering.Highest) iter.Seq2[Step, error] {
 	filter := stream.Filter{Sources: []string{r.Source}, ResourceType: r.Type, ResourceID: r.ID, From: from}
 	return func(yield func(Step, error) bool) {
 		highest := highest
@@ -98,7 +101,7 @@ func Timeline(ctx context.Context, store *stream.Store, r event.Resource, from u
 			if !yield(Step{e, highest}, err) {
 				return
 			}
-			highest = ordering.Max(highest, e.Sequence)
+			highest = highest.With(e.Sequence)
 		}
 	}
 }

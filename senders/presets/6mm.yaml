@@ -20,6 +20,7 @@ cases:
     id: "liquidation.warning:{body.notificationId}"
     resource: {type: warning, id: "{body.notificationId}"}
     require: {"{body.notificationId}": "[1-9][0-9]*"}
+occurred_at: {from: ["{body.completedAt}", "{body.ts}"], unit: rfc3339} # warnings have neither
 on_conflict: reject
 retries: {statuses: all}
 sample:

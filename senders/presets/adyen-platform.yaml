@@ -21,6 +21,7 @@ cases:
     resource: {type: transfer, id: "{body.data.id}"}
     sequence: "{body.data.sequenceNumber}"
 occurred_at: {from: "{body.timestamp}", unit: rfc3339}
+rank: {first: "*.created", last: "*.deleted"}
 on_conflict: ignore
 ack: {body: "[accepted]"}
 retries: {statuses: all, for: 720h}

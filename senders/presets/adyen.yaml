@@ -22,6 +22,7 @@ resource: {type: payment, id: ["{item.originalReference}", "{item.pspReference}"
 require:
   "{item.pspReference}{item.originalReference?}{item.merchantAccountCode?}{item.amount.value?}{item.amount.currency?}{item.eventCode}{item.success}": "[^:]*"
 occurred_at: {from: "{item.eventDate}", unit: rfc3339}
+rank: {first: AUTHORISATION}
 on_conflict: ignore # duplicates may differ in their unsigned fields
 ack: {body: "[accepted]"}
 retries: {statuses: all, for: 720h}

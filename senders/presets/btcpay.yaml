@@ -12,6 +12,7 @@ id: ["{body.originalDeliveryId}", "{body.deliveryId}"]
 type: "{body.type}"
 resource: {type: invoice, id: "{body.invoiceId}"}
 occurred_at: {from: "{body.timestamp}"}
+rank: {first: InvoiceCreated, last: InvoiceSettled}
 on_conflict: ignore # each attempt has its own deliveryId
 retries: {statuses: [408, 429, 5xx], for: 1h}
 sample:

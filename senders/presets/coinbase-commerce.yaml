@@ -11,6 +11,7 @@ id: "{body.event.id}" # the outer id is the attempt's
 type: "{body.event.type}"
 resource: {type: charge, id: ["{body.event.data.code}", "{body.event.data.id}"]}
 occurred_at: {from: "{body.event.created_at}", unit: rfc3339}
+rank: {first: "*:created"}
 on_conflict: ignore # attempt_number is in the body
 retries: {statuses: all, for: 72h}
 sample:

@@ -13,7 +13,7 @@ form_json: payload
 max_body: 25MiB
 id: ["{header.X-GitHub-Delivery}", "{body_sha256}"]
 type: ["{header.X-GitHub-Event}.{body.action}", "{header.X-GitHub-Event}"]
-resource: {type: repository, id: "{body.repository.id}"}
+resource: {type: repository, id: "{body.repository.id}", container: true}
 retries: {statuses: none}
 sample:
   headers: {X-GitHub-Event: issues}

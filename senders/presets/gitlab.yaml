@@ -17,7 +17,7 @@ timestamp: {from: "{header.webhook-timestamp}"}
 max_body: 25MiB
 id: ["{header.webhook-id}", "{header.Idempotency-Key}", "{body_sha256}"]
 type: ["{body.object_kind}", "{body.event_name}"]
-resource: {type: project, id: ["{body.project.id}", "{body.project_id}"]}
+resource: {type: project, id: ["{body.project.id}", "{body.project_id}"], container: true}
 sample:
   headers: {X-Gitlab-Event: Push Hook}
   body: |

@@ -11,6 +11,7 @@ environment: {from: ["{body.meta.test_mode}", "{body.data.attributes.test_mode}"
 type: "{body.meta.event_name}"
 resource: {type: "{body.data.type}", id: "{body.data.id}"}
 occurred_at: {from: "{body.data.attributes.updated_at}", unit: rfc3339}
+rank: {first: "*_created"}
 retries: {statuses: all, for: 3m}
 sample:
   body: |

@@ -12,6 +12,7 @@ id: ["{header.Linear-Delivery}", "{body_sha256}"] # webhookId names the webhook,
 type: ["{body.type}.{body.action}", "{body.type}"]
 resource: {type: "{body.type}", id: "{body.data.id}"}
 occurred_at: {from: "{body.createdAt}", unit: rfc3339}
+rank: {first: "*.create", last: "*.remove"}
 on_conflict: ignore # the time of sending is in the body
 retries: {statuses: all}
 sample:

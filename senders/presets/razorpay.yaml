@@ -22,6 +22,7 @@ resource:
   - {type: payout, id: "{body.payload.payout.entity.id}"}
   - {type: settlement, id: "{body.payload.settlement.entity.id}"}
 occurred_at: {from: "{body.created_at}"}
+rank: {first: ["*.created", payment.authorized], last: "*.deleted"}
 retries: {statuses: all, for: 24h}
 sample:
   body: |

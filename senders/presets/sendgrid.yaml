@@ -15,6 +15,7 @@ id: ["{item.sg_event_id}", "{item_sha256}"]
 type: "{item.event}"
 resource: {type: message, id: "{item.sg_message_id}"}
 occurred_at: {from: "{item.timestamp}"}
+rank: {first: processed}
 retries: {statuses: all, for: 24h}
 sample:
   body: |

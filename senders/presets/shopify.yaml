@@ -23,6 +23,7 @@ id:
 type: ["{header.X-Shopify-Topic}", "{header.Shopify-Topic}.{header.Shopify-Action}", "{header.Shopify-Topic}"]
 resource: {type: object, id: ["{body.admin_graphql_api_id}", "{header.Shopify-Resource-Id}"]}
 occurred_at: {from: "{body.updated_at}", unit: rfc3339}
+rank: {first: ["*/create", "*.create"], last: ["*/delete", "*.delete"]}
 retries: {statuses: all, for: 4h}
 sample:
   headers: {X-Shopify-Topic: orders/paid}

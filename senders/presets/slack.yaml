@@ -19,7 +19,7 @@ handshake:
 merchant: {from: ["{body.team_id}", "{body.team.id}"]}
 id: ["{body.event_id}", "{body_sha256}"]
 type: ["{body.event.type}", "{body.type}", "{body.command}"]
-resource: {type: channel, id: ["{body.event.channel}", "{body.channel_id}", "{body.channel.id}"]}
+resource: {type: channel, id: ["{body.event.channel}", "{body.channel_id}", "{body.channel.id}"], container: true}
 occurred_at: {from: "{body.event_time}"}
 retries: {statuses: all, for: 6m}
 sample:

@@ -13,6 +13,7 @@ id: "{body.event_id}"
 type: "{body.type}"
 resource: {type: "{body.data.type}", id: "{body.data.id}"}
 occurred_at: {from: "{body.created_at}", unit: rfc3339}
+rank: {first: "*.created", last: "*.deleted"}
 retries: {statuses: all, for: 24h}
 sample:
   body: |

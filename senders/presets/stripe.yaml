@@ -21,6 +21,7 @@ resource:
   - {type: "{body.data.object.object}", id: "{body.data.object.id}"}
   - {type: "{body.related_object.type}", id: "{body.related_object.id}"} # thin events
 occurred_at: {from: "{body.created}"}
+rank: {first: "*.created", last: "*.deleted"}
 on_conflict: ignore # pending_webhooks changes between attempts
 retries: {statuses: all, for: 72h}
 sample:
