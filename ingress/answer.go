@@ -72,11 +72,11 @@ type detail string
 
 func (d detail) Error() string { return string(d) }
 
-func quarantined(q event.Quarantined) answer {
-	switch q.Reason {
-	case event.WrongScope:
+func quarantined(q event.Quarantined, v *senders.Verdict) answer {
+	switch {
+	case q.Reason == event.WrongScope && v.RejectWrongScope:
 		return answer{status: http.StatusForbidden, result: WrongScope, message: q.Detail}
-	case event.Malformed:
+	case q.Reason == event.Malformed:
 		return answer{status: http.StatusBadRequest, result: Malformed, message: q.Detail}
 	default:
 		return answer{status: http.StatusOK, result: Quarantined, message: q.Detail}

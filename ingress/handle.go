@@ -115,7 +115,7 @@ func (s *Server) keep(v *senders.Verdict) (answer, error) {
 	}
 	switch {
 	case len(receipts) == 0:
-		return quarantined(aside[0]), nil
+		return quarantined(aside[0], v), nil
 	case conflicts > 0 && v.OnConflict == senders.Reject:
 		a.status, a.result = http.StatusConflict, Conflict
 	}

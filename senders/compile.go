@@ -30,6 +30,7 @@ type program struct {
 	timestamp, occurredAt clock
 	handshakes            []handshake
 	merchant, environment template
+	testMarks             []condition
 	eventType             template
 	identities            []identity // the cases, then the default
 }
@@ -78,6 +79,9 @@ func compile(d Description) (*program, error) {
 	c.check(!d.Merchant.Required || c.merchant != nil, "merchant", "say with from where the merchant is")
 	c.environment = c.value("environment.from", d.Environment.From)
 	c.check(c.environment == nil || d.Environment.Live != "", "environment", "say with live which value means production")
+	for _, text := range slices.Sorted(maps.Keys(d.Environment.TestWhen)) {
+		c.testMarks = append(c.testMarks, c.condition("environment.test_when", text, d.Environment.TestWhen[text]))
+	}
 	c.eventType = c.value("type", d.Type)
 	c.check(len(d.KnownTypes)+len(d.Cases) == 0 || c.eventType != nil, "type", "known_types and cases need a type")
 	fallback := c.identity("", d.Identity, nil)

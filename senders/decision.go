@@ -27,7 +27,7 @@ func (e *Endpoint) check(ctx context.Context, r *reading) Verdict {
 		return Verdict{Source: cmp.Or(d.signer, e.sources[0]).Name(), Refusal: failed.refusal, Detail: failed.detail}
 	}
 	if d.verdict.Reply == nil {
-		d.verdict.Ack = e.ack
+		d.verdict.Ack, d.verdict.RejectWrongScope = e.ack, e.program.RejectWrongScope
 	}
 	return d.verdict
 }
@@ -112,8 +112,8 @@ func (d *decision) admitItem(ctx context.Context, element []byte) failure {
 // admit turns the current event of a verified request into an event of the
 // source that it is for, or into a record for the quarantine.
 func (d *decision) admit(ctx context.Context) failure {
-	e := event.Event{ReceivedAt: d.request.ReceivedAt, Body: d.part}
-	environment := d.readScope(&e)
+	e := event.Event{ReceivedAt: d.request.ReceivedAt, Merchant: d.text(d.merchant), Body: d.part}
+	environment := d.readMode(ctx, &e)
 	unreadable := d.problem
 	owner, failed := d.findOwner(ctx, e.Merchant, environment)
 	if failed.refusal != Accepted {
@@ -125,7 +125,7 @@ func (d *decision) admit(ctx context.Context) failure {
 	case unreadable != nil:
 		d.quarantine(source, event.Malformed, e, unreadable)
 	case owner == nil:
-		d.quarantine(source, event.WrongScope, e, d.scopeError(e))
+		d.quarantine(source, event.WrongScope, e, d.scopeError(e.Merchant, d.Environment.name(environment)))
 	case err != nil:
 		d.quarantine(source, reason, e, err)
 	default:
@@ -164,7 +164,7 @@ func (d *decision) findOwner(ctx context.Context, merchant, environment string) 
 
 // takes reports whether the source has this scope, as far as its sender states one.
 func (s *Source) takes(merchant, environment string) bool {
-	return (s.program.merchant == nil || s.config.Merchant == merchant) && (s.program.environment == nil || s.environment == environment)
+	return (s.program.merchant == nil || s.config.Merchant == merchant) && s.takesMode(environment)
 }
 
 func (d *decision) authenticateAs(ctx context.Context, s *Source) failure {
@@ -178,15 +178,15 @@ func (d *decision) authenticateAs(ctx context.Context, s *Source) failure {
 	return d.others[s]
 }
 
-func (d *decision) scopeError(e event.Event) error {
+func (d *decision) scopeError(merchant, environment string) error {
 	var scope []string
-	if e.Merchant != "" {
-		scope = append(scope, fmt.Sprintf("merchant %.64q", e.Merchant))
+	if merchant != "" {
+		scope = append(scope, fmt.Sprintf("merchant %.64q", merchant))
 	} else if !d.signer.takes("", d.signer.environment) {
 		scope = append(scope, "no merchant")
 	}
-	if e.Environment != "" {
-		scope = append(scope, fmt.Sprintf("environment %.64q", e.Environment))
+	if d.statesMode() && environment != "" {
+		scope = append(scope, fmt.Sprintf("environment %.64q", environment))
 	}
 	return fmt.Errorf("the event is for %s, and no source at this path has both that scope and the key that signed it", strings.Join(scope, " in "))
 }

@@ -49,6 +49,8 @@ type Description struct {
 	// Merchant and Environment say whom an event is for.
 	Merchant    Merchant    `yaml:"merchant,omitempty"`
 	Environment Environment `yaml:"environment,omitempty"`
+	// RejectWrongScope answers 403, and not 200, for an event that is for no source.
+	RejectWrongScope bool `yaml:"reject_wrong_scope,omitempty"`
 
 	// Type is the event's type, and Aliases maps old names to current ones.
 	Type    Template          `yaml:"type,omitempty"`
@@ -152,12 +154,17 @@ type Merchant struct {
 	Required bool `yaml:"required,omitempty"`
 }
 
-// Environment locates an event's mode. An event that states none is live.
+// Environment locates an event's mode. Without From, a sender has no words for it.
 type Environment struct {
 	From Template `yaml:"from,omitempty"`
 	// Live and Test are the sender's words for the two modes.
 	Live string `yaml:"live,omitempty"`
 	Test string `yaml:"test,omitempty"`
+	// TestWhen maps templates to regular expressions. An event is a test if any matches whole.
+	TestWhen map[string]string `yaml:"test_when,omitempty"`
+	// ByKey gives an event that states no mode that of the source whose key signed
+	// it. Otherwise it is live. It is implied if there is no From.
+	ByKey bool `yaml:"by_key,omitempty"`
 }
 
 // Identity says what an event is and what it is about.
@@ -224,7 +231,8 @@ type Retries struct {
 }
 
 // Sample is a request in which <id>, <number>, <unix>, <time>, <merchant> and
-// <environment> stand for fresh or configured values.
+// <environment> stand for fresh or configured values, and <test TEXT> is
+// TEXT for a source that is not live.
 type Sample struct {
 	Headers map[string]string `yaml:"headers,omitempty"`
 	Body    string            `yaml:"body,omitempty"`

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -57,7 +58,7 @@ var docTables = map[string]func(name string, d senders.Description) string{
 	},
 	"events": func(name string, d senders.Description) string {
 		return fmt.Sprintf("| `%s` | %s | %s | %s | %s | %s | %s | %s | %s |\n", name, code(cmp.Or(first(d.ID), "{body_sha256}")), code(first(d.Type)),
-			code(first(first(d.Resource).ID)), code(order(d)), code(first(d.Merchant.From)), code(first(d.Environment.From)),
+			code(first(first(d.Resource).ID)), code(order(d)), code(first(d.Merchant.From)), code(cmp.Or(first(d.Environment.From), first(slices.Sorted(maps.Keys(d.Environment.TestWhen))))),
 			cmp.Or(d.OnConflict, senders.Record), retries(d.Retries))
 	},
 	"notes": func(name string, d senders.Description) string {
@@ -95,7 +96,7 @@ func TestSummaryNamesWhatIsTrustedUnsigned(t *testing.T) {
 	for name, want := range map[string][]string{
 		"confirmo": nil, "6mm": nil, "standard-webhooks": nil, "stripe": nil,
 		"github": {"header.X-GitHub-Event", "header.X-GitHub-Delivery"},
-		"adyen":  {"body.live", "item.eventDate"},
+		"adyen":  {"body.live", "item.eventDate", "header.is-test-event"},
 	} {
 		require.Equal(t, want, senders.Description{Extends: name}.Summary().Unsigned, name)
 	}

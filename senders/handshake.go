@@ -29,10 +29,12 @@ type condition struct {
 	pattern    string
 }
 
+func (r *reading) holds(c condition) bool { return c.expression.MatchString(r.text(c.subject)) }
+
 // unmet returns the first condition that does not hold, or nil.
 func (r *reading) unmet(conditions []condition) *condition {
 	for i, c := range conditions {
-		if !c.expression.MatchString(r.text(c.subject)) {
+		if !r.holds(c) {
 			return &conditions[i]
 		}
 	}

@@ -33,18 +33,6 @@ func (r *reading) scalar(t template) string {
 	return text
 }
 
-// readScope sets the event's merchant and environment, and returns the
-// environment in the sender's word.
-func (r *reading) readScope(e *event.Event) string {
-	e.Merchant = r.text(r.merchant)
-	if r.environment == nil {
-		return ""
-	}
-	word := cmp.Or(r.scalar(r.environment), r.Environment.Live)
-	e.Environment = r.Environment.name(word)
-	return word
-}
-
 func (p *program) identityFor(eventType string) *identity {
 	last := len(p.identities) - 1
 	for i := range last {

@@ -139,13 +139,18 @@ func TestPresetsCheckASignedTime(t *testing.T) {
 func TestPresetsKeepTestModeOutOfProduction(t *testing.T) {
 	forEachPreset(t, func(t *testing.T, name string, live rig) {
 		require.Equal(t, presetFacts[name].hasTestMode, live.Sender().Environment.From != nil)
-		if !presetFacts[name].hasTestMode {
+		if !presetFacts[name].hasTestMode && live.Sender().Environment.TestWhen == nil {
 			return
 		}
 		test := newRig(t, name, withSecrets(live.config.Secrets...), withScope("test", live.config.Merchant, "test"))
 		testEvent, liveEvent := test.sign(string(test.Sample())), live.sign(string(live.Sample()))
 		quarantined(t, event.WrongScope, live.check(testEvent))
-		quarantined(t, event.WrongScope, test.check(liveEvent))
+		require.Equal(t, name == "6mm", live.check(testEvent).RejectWrongScope)
+		if presetFacts[name].hasTestMode {
+			quarantined(t, event.WrongScope, test.check(liveEvent))
+		} else {
+			accepted(t, test.check(liveEvent)) // as from a sandbox, whose events have no mark
+		}
 
 		both, err := senders.NewEndpoint(live.Source, test.Source)
 		require.NoError(t, err)
@@ -195,7 +200,7 @@ func TestPresetsRetryOurOwnTrouble(t *testing.T) {
 	forEachPreset(t, func(t *testing.T, name string, r rig) {
 		retries := r.Sender().Retries
 		for _, status := range []int{http.StatusRequestTimeout, http.StatusTooManyRequests, http.StatusServiceUnavailable} {
-			require.Equal(t, retries.Statuses != nil && name != "github", retries.Includes(status))
+			require.Equal(t, retries.Statuses != nil && !slices.Contains([]string{"github", "gitlab", "twilio"}, name), retries.Includes(status))
 		}
 		require.False(t, retries.Includes(http.StatusOK))
 		if name == "confirmo" || name == "btcpay" {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	mathrand "math/rand/v2"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,10 +28,16 @@ func (s *Source) Sample() []byte {
 	return []byte(s.fill(strings.TrimSpace(s.program.Sample.Body), id, now))
 }
 
+var testOnly = regexp.MustCompile(`<test ([^>]*)>`)
+
 // fill replaces the <names> in a sample.
 func (s *Source) fill(text, id string, at time.Time) string {
 	merchant := cmp.Or(s.config.Merchant, sampleMerchant)
 	asJSON, _ := json.Marshal(merchant)
+	if s.Live() {
+		text = testOnly.ReplaceAllString(text, "")
+	}
+	text = testOnly.ReplaceAllString(text, "$1")
 	return strings.NewReplacer(
 		"<id>", id,
 		"<number>", strconv.FormatInt(1<<60+mathrand.Int64N(1<<60), 10),

@@ -124,8 +124,8 @@ func (s *Source) sampleHeader(scheme *scheme, body []byte, at time.Time) http.He
 	for name, value := range p.Sample.Headers {
 		if value == "<event_id>" {
 			header.Set(name, cmp.Or(r.text(p.identityFor("").id), id))
-		} else {
-			header.Set(name, s.fill(value, id, at))
+		} else if value = s.fill(value, id, at); value != "" {
+			header.Set(name, value)
 		}
 	}
 	return header

@@ -150,36 +150,6 @@ func (s *Source) loadURL() error {
 	return nil
 }
 
-func (s *Source) loadEnvironment() error {
-	words, written := s.program.Environment, strings.TrimSpace(s.config.Environment)
-	is := func(names ...string) bool {
-		return slices.ContainsFunc(names, func(name string) bool { return name != "" && strings.EqualFold(name, written) })
-	}
-	switch {
-	case written == "" || is(words.Live, "live", "production"):
-		s.environment = words.Live
-	case words.Test == "":
-		s.environment = written
-	case is(words.Test, "test", "sandbox", "simulated"):
-		s.environment = words.Test
-	default:
-		return configError("environment", "must be %s or %s", words.name(words.Live), words.name(words.Test))
-	}
-	return nil
-}
-
-// name returns the sender's word for a mode, unless that is only a flag.
-func (e Environment) name(word string) string {
-	switch {
-	case word != "true" && word != "false":
-		return word
-	case word == e.Live:
-		return "live"
-	default:
-		return "test"
-	}
-}
-
 // Name returns the source's name.
 func (s *Source) Name() string { return s.config.Name }
 
@@ -188,9 +158,6 @@ func (s *Source) Sender() Description { return s.program.Description }
 
 // MaxBody returns the body limit in bytes.
 func (s *Source) MaxBody() int { return s.maxBody }
-
-// Live reports whether the source takes the sender's real events, and not its tests.
-func (s *Source) Live() bool { return s.environment == s.program.Environment.Live }
 
 // SecretPath reports whether the source's path must stay out of logs.
 func (s *Source) SecretPath() bool { return s.program.SecretPath }

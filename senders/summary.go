@@ -33,6 +33,9 @@ func (d Description) Summary() Summary {
 	}
 	summary.Algorithms = slices.Compact(summary.Algorithms)
 	trusted := slices.Concat(p.merchant, p.environment, p.eventType, template{p.occurredAt.from})
+	for _, mark := range p.testMarks {
+		trusted = slices.Concat(trusted, mark.subject)
+	}
 	for _, rules := range p.identities {
 		trusted = slices.Concat(trusted, rules.id, rules.sequence)
 		for _, resource := range rules.resources {

@@ -67,6 +67,8 @@ type Verdict struct {
 	// batch has one for each source and reason, however many events failed.
 	Quarantine []event.Quarantined
 	OnConflict ConflictPolicy
+	// RejectWrongScope asks for a 403 if the request is kept for another merchant or mode.
+	RejectWrongScope bool
 	// Ack, if set, is the answer to give in place of any other 200.
 	Ack *Reply
 }

@@ -144,3 +144,14 @@ func TestVerify(t *testing.T) {
 	}
 	require.Contains(t, s.fail(request("hunter2", "{}", "\r\n{}\n")[:5]...), "--at 1700000000")
 }
+
+func TestATestEventIsKeptAsideAndTheSenderGoesOn(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, embeddedNATS+"sources: {shop: {sender: stripe, secrets: s}, chat: {sender: slack, secrets: s}}")
+	s.serve()
+	s.write("test.json", `{"id":"evt_1","livemode":false,"type":"account.updated"}`)
+	require.Equal(t, `200 {"result":"QUARANTINED"}`, strings.TrimSpace(s.run("send", "shop", "test.json")))
+	require.Empty(t, s.events())
+	require.Contains(t, s.run("quarantine", "list"), "wrong_scope")
+	require.Equal(t, "200", strings.TrimSpace(s.run("send", "chat")), "a body would break Slack's modals")
+}

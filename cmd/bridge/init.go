@@ -87,7 +87,7 @@ func (s *scaffold) addSource(name string, flags *initCmd) error {
 		line("merchant: %q", flags.Merchant)
 		step("check that merchant is your account's id")
 	}
-	if sender.Environment.From != nil {
+	if sender.Environment.From != nil || sender.Environment.TestWhen != nil {
 		line("# environment: test  # for test-mode events, which a live source keeps out")
 	}
 	if needs.PublicURL {

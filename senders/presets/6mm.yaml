@@ -9,6 +9,7 @@ signature:
 timestamp: {from: "{header.X-Agent-Timestamp}"}
 merchant: {from: "{body.agentId}", required: true}
 environment: {from: "{body.environment}", live: PRODUCTION, test: SIMULATED}
+reject_wrong_scope: true # as its guide asks
 type: "{body.event}"
 aliases: {LIQUIDATION_WARNING: liquidation.warning}
 known_types: [transfer.completed, reverse.completed, transfer.dead, liquidation.warning]

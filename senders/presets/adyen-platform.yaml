@@ -9,7 +9,7 @@ signature:
   secret_encoding: hex
   signs: "{body}"
 merchant: {from: "{body.data.balancePlatform}"}
-environment: {from: "{body.environment}", live: live, test: test}
+environment: {from: "{body.environment}", live: live, test: test, by_key: true} # disputes state none
 type: "{body.type}"
 resource:
   - {type: object, id: "{body.data.id}"}

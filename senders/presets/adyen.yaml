@@ -12,7 +12,11 @@ signature:
   secret_encoding: hex
   signs: "{item.pspReference?}:{item.originalReference?}:{item.merchantAccountCode?}:{item.merchantReference?}:{item.amount.value?}:{item.amount.currency?}:{item.eventCode?}:{item.success?}"
 merchant: {from: "{item.merchantAccountCode}"}
-environment: {from: "{body.live}", live: "true", test: "false"}
+environment:
+  from: "{body.live}"
+  live: "true"
+  test: "false"
+  test_when: {"{header.is-test-event}": "true", "{item.pspReference}": test_.*}
 # With success, so that a changed outcome is not dropped as a duplicate.
 id: "{item.eventCode}:{item.pspReference}:{item.success}"
 type: "{item.eventCode}"

@@ -8,6 +8,7 @@ signature:
   encoding: hex
   signs: "{body}"
 merchant: {from: "{body.storeId}"}
+environment: {test_when: {"{body.originalDeliveryId}": __test__.*}}
 id: ["{body.originalDeliveryId}", "{body.deliveryId}"]
 type: "{body.type}"
 resource: {type: invoice, id: "{body.invoiceId}"}
@@ -17,4 +18,4 @@ on_conflict: ignore # each attempt has its own deliveryId
 retries: {statuses: [408, 429, 5xx], for: 1h}
 sample:
   body: |
-    {"deliveryId":"<id>","webhookId":"test","originalDeliveryId":"<id>","isRedelivery":false,"type":"InvoiceSettled","timestamp":<unix>,"storeId":"<merchant>","invoiceId":"i<id>"}
+    {"deliveryId":"<id>","webhookId":"test","originalDeliveryId":"<test __test__><id>","isRedelivery":false,"type":"InvoiceSettled","timestamp":<unix>,"storeId":"<merchant>","invoiceId":"i<id>"}

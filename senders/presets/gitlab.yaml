@@ -2,7 +2,7 @@ about:
   title: GitLab
   notes: >-
     Takes the `whsec_` signing token, or the older secret token, with which nothing is signed.
-    Prefer the signing token where your GitLab has it.
+    Prefer the signing token where your GitLab has it. GitLab never retries by itself, and suspends a hook that keeps failing.
 signature:
   - algorithm: hmac-sha256
     from: "{header.webhook-signature}"
@@ -18,6 +18,7 @@ max_body: 25MiB
 id: ["{header.webhook-id}", "{header.Idempotency-Key}", "{body_sha256}"]
 type: ["{body.object_kind}", "{body.event_name}"]
 resource: {type: project, id: ["{body.project.id}", "{body.project_id}"], container: true}
+retries: {statuses: none}
 sample:
   headers: {X-Gitlab-Event: Push Hook}
   body: |

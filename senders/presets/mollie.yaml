@@ -2,11 +2,11 @@ about:
   title: Mollie
   notes: >-
     For next-generation webhooks. Classic ones are unsigned and the same for every change, and are refused.
-    Only a payload with the embedded entity states its mode.
+    Only a payload with the embedded entity states its mode; any other has that of the source whose secret signed it.
 signature:
   - {algorithm: hmac-sha256, from: "{header.X-Mollie-Signature}", separator: ",", prefix: sha256=, encoding: hex, signs: "{body}"}
   - {algorithm: hmac-sha256, from: "{header.X-Mollie-Signature}", separator: ",", encoding: hex, signs: "{body}"}
-environment: {from: "{body._embedded.entity.mode}", live: live, test: test}
+environment: {from: "{body._embedded.entity.mode}", live: live, test: test, by_key: true}
 id: "{body.id}"
 type: "{body.type}"
 resource: {type: entity, id: "{body.entityId}"}

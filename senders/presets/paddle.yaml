@@ -9,6 +9,7 @@ signature:
   encoding: hex
   signs: "{timestamp}:{body}"
 timestamp: {from: "{header.Paddle-Signature}", separator: ";", prefix: ts=}
+environment: {test_when: {"{body.event_id}": ntfsimevt_.*}} # simulations
 id: "{body.event_id}"
 type: "{body.event_type}"
 resource: {type: entity, id: "{body.data.id}"}
@@ -18,4 +19,4 @@ on_conflict: ignore # a replay has another notification_id
 retries: {statuses: all, for: 72h}
 sample:
   body: |
-    {"event_id":"evt_<id>","event_type":"transaction.completed","occurred_at":"<time>","notification_id":"ntf_<id>","data":{"id":"txn_<id>","status":"completed","currency_code":"USD"}}
+    {"event_id":"<test ntfsim>evt_<id>","event_type":"transaction.completed","occurred_at":"<time>","notification_id":"ntf_<id>","data":{"id":"txn_<id>","status":"completed","currency_code":"USD"}}

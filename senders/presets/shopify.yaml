@@ -2,14 +2,15 @@ about:
   title: Shopify
   vector: Shopify's PHP library
   notes: >-
-    The secret is the app's, and `merchant` is the shop's `myshopify.com` domain. Test orders arrive
-    like others, with `test: true` in the body; refusing them would make Shopify drop the subscription.
+    The secret is the app's, and `merchant` is the shop's `myshopify.com` domain. Test orders and test
+    notifications enter only a source with `environment: test`.
 signature:
   algorithm: hmac-sha256
   from: ["{header.X-Shopify-Hmac-Sha256}", "{header.Shopify-Hmac-Sha256}"]
   encoding: base64
   signs: "{body}"
 merchant: {from: ["{header.X-Shopify-Shop-Domain}", "{header.Shopify-Shop-Domain}"]}
+environment: {test_when: {"{header.X-Shopify-Test}": "true", "{body.test}": "true"}}
 # The event id names the shop's action, which may fire several topics and
 # change several objects.
 id:
@@ -26,6 +27,6 @@ occurred_at: {from: "{body.updated_at}", unit: rfc3339}
 rank: {first: ["*/create", "*.create"], last: ["*/delete", "*.delete"]}
 retries: {statuses: all, for: 4h}
 sample:
-  headers: {X-Shopify-Topic: orders/paid}
+  headers: {X-Shopify-Topic: orders/paid, X-Shopify-Test: <test true>}
   body: |
     {"id":<number>,"admin_graphql_api_id":"gid://shopify/Order/<number>","financial_status":"paid","currency":"USD","total_price":"25.00","updated_at":"<time>"}

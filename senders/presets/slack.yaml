@@ -21,6 +21,7 @@ id: ["{body.event_id}", "{body_sha256}"]
 type: ["{body.event.type}", "{body.type}", "{body.command}"]
 resource: {type: channel, id: ["{body.event.channel}", "{body.channel_id}", "{body.channel.id}"], container: true}
 occurred_at: {from: "{body.event_time}"}
+ack: {content_type: text/plain} # any body would be shown, or break a modal
 retries: {statuses: all, for: 6m}
 sample:
   body: |
