@@ -191,7 +191,9 @@ func (c *Config) checkHTTPSink(s *HTTPSink, key keyMaker) {
 		if err := httpsink.CheckHeader(name, s.Headers[name]); err != nil {
 			c.doc.fail(key("headers", name), "%v", err)
 		}
-		c.refuseStandIn(s.Headers[name], key("headers", name))
+		if credentialHeader.MatchString(name) {
+			c.refuseStandIn(s.Headers[name], key("headers", name))
+		}
 	}
 	secretKey := key("secret")
 	if s.SecretFile != "" {

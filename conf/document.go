@@ -1,6 +1,7 @@
 package conf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -97,7 +98,7 @@ func (d *document) has(key ...string) bool {
 
 // problem returns an error that points at a key.
 func (d *document) problem(key []string, format string, args ...any) error {
-	return fmt.Errorf("%s:%d: %s: %s", d.path, d.line(key), strings.Join(key, "."), fmt.Sprintf(format, args...))
+	return fmt.Errorf("%s:%d: %s: %s", d.path, d.line(key), cmp.Or(strings.Join(key, "."), "config"), fmt.Sprintf(format, args...))
 }
 
 // fail records a problem, so that one run reports them all.

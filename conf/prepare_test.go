@@ -14,10 +14,11 @@ import (
 func TestVariablesTakeDefaultsAsInAShell(t *testing.T) {
 	t.Setenv("SET", "a")
 	t.Setenv("EMPTY", "")
+	t.Setenv("with-hyphens", "c")
 	load := func(text string) (*conf.Config, error) { return conf.LoadStore(write(t, "data_dir: '/"+text+"'")) }
 	for text, want := range map[string]string{
-		"${SET:-b}": "a", "${UNSET:-b}": "b", "${EMPTY:-b}": "b", "${UNSET-b}": "b", "${EMPTY-b}": "", "${UNSET:-}": "",
-		"${UNSET:-${SET}}/${SET}": "a/a", "${UNSET:-${EMPTY:-b:c}}": "b:c", "${SET:?why}": "a", "${EMPTY?why}": "", "$${SET:-b}": "${SET:-b}",
+		"${SET:-b}": "a", "${UNSET:-b}": "b", "${EMPTY:-b}": "b", "${with-hyphens}": "c", "${EMPTY}": "", "${UNSET:-}": "",
+		"${UNSET:-${SET}}/${SET}": "a/a", "${UNSET:-${EMPTY:-b:c}}": "b:c", "${SET:?why}": "a", "$${SET:-b}": "${SET:-b}",
 	} {
 		c, err := load(text)
 		require.NoError(t, err, text)
@@ -25,7 +26,7 @@ func TestVariablesTakeDefaultsAsInAShell(t *testing.T) {
 	}
 	for text, want := range map[string]string{
 		"${UNSET:?ask finance}": "UNSET is not set; ask finance", "${EMPTY:?}": "EMPTY is empty; export it", "${UNSET:-${OTHER}}": "OTHER is not set",
-		"${SET:+b}": "none of ${NAME}", "${env:SET}": "none of ${NAME}", "${}": "none of ${NAME}",
+		"${UNSET-b}": "UNSET-b is not set", "${SET:+b}": "none of ${NAME}", "${env:SET}": "none of ${NAME}", "${}": "none of ${NAME}",
 	} {
 		_, err := load(text)
 		assert.ErrorContains(t, err, want, text)
@@ -74,6 +75,7 @@ func TestFaultsInAnchorsAndTagsAreNamed(t *testing.T) {
 		funds + "    secrets: !secret shop":                                `:5: sources.funds.secrets: starts with !`,
 		funds + "    secrets: *shop":                                       `:5: sources.funds.secrets: .*no &anchor`,
 		funds + "    <<: text":                                             `:2: sources.funds: << takes a block`,
+		"<<: 5":                                                            `:1: config: << takes a block`,
 		"sources: &a {<<: *a}":                                             `:1: sources: makes more than`,
 		"sources: &a [*a, *a]":                                             `:1: sources.0: is nested more than`,
 		bomb + "sources: *a25":                                             `: sources.0: makes more than`,

@@ -14,18 +14,22 @@ import (
 // shortSecret is the length below which a secret may be guessed.
 const shortSecret = 16
 
+const words = `[A-Za-z]+\d?(?:[_.:][A-Za-z0-9]+)*`
+
 var (
 	// A variable stands alone, or after a word such as Bearer, or is a part of a path.
-	// A name in mixed case after $ is as likely a generated password.
+	// Its name is made of words, which tells it from a generated password.
 	unexpanded = regexp.MustCompile(`(?:^(?:\w+ |whsec_)?|/)(?:` + strings.Join([]string{
-		`\$[A-Z_][A-Z0-9_]*`, `\$[a-z_][a-z0-9_]*`, // shells
-		`\$?\$\{.*\}`, `\$\(.*\)`, `\$\[\[.*\]\]`, // Compose and GitHub; Kubernetes and make; GitLab
-		`%\w+%`, `(?i:\$env:\w+)`, // Windows
-		`\{\{.*\}\}`, `<%.*%>`, `#\{.*\}#?`, `\{[\w.:]+\}`, // template languages
+		`\$[A-Z]+\d?(?:_[A-Z0-9]+)*`, `\$[a-z]+\d?(?:_[a-z0-9]+)*`, // shells
+		`\$?\$\{.*\}`, `\$?\$\{` + words, `\$\(.*\)`, `\$\[\[.*\]\]`, // Compose and GitHub; Kubernetes and make; GitLab
+		`%` + words + `%`, `(?i:\$env:\w+)`, // Windows
+		`\{\{.*\}\}`, `<%.*%>`, `#\{.*\}#?`, `\{` + words + `\}`, // template languages
 		`process\.env\.\w+`, `os\.(?:environ|[gG]etenv)\b.*`, `ENV\[.*\]`, `env[:(]\w+\)?`, // source code
-		`op://.*`, `arn:aws:.*`, `@Microsoft\.KeyVault\(.*\)`, // secret managers
+		`op://.*`, `arn:aws:(?:secretsmanager|ssm):.*`, `@Microsoft\.KeyVault\(.*\)`, // secret managers
 	}, "|") + `)(?:/|$)`)
 	placeholder = regexp.MustCompile(`(?i)replace-with-a-long-random|(?:^(?:\w+ |whsec_)?|/)(?:<[\w -]+>|\.\.\.|…)(?:/|$)`)
+	// credentialHeader tells by its name whether a header is a secret.
+	credentialHeader = regexp.MustCompile(`(?i)auth|token|key|secret|password`)
 	// bareName looks like the name of an environment variable.
 	bareName = regexp.MustCompile(`^[A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+$`)
 )
@@ -40,13 +44,15 @@ var slips = []struct {
 	{regexp.MustCompile(`\*{3}|•|\.\.\.|…`), "looks masked or cut short; reveal it at the sender, and copy it again"},
 	{regexp.MustCompile(`^(?:[spr]k_(?:live|test)|we)_`), "looks like an API key or an endpoint's id; if requests are refused, use the webhook's signing secret"},
 	{regexp.MustCompile(`^whsec_whsec_`), "has its prefix twice"},
-	{regexp.MustCompile(`[\r\n]`), "has several lines; give each secret an entry or a file of its own"},
+	{regexp.MustCompile(`[\r\n]|[, ]whsec_`), "has several lines or secrets; give each secret an entry or a file of its own"},
+	{regexp.MustCompile(`\s#`), "ends in a comment, which counts as a part of it"},
+	{regexp.MustCompile(`(?i)^(?:whsec_)?(?:your[-_ ]|x{6}|change[-_ ]?me)`), "looks like an example's, which anyone could guess; put in the real one"},
 }
 
 // refuseStandIn fails on text that only stands for a secret, since anyone could
 // guess it. No message quotes the text, which may be a real secret after all.
 func (c *Config) refuseStandIn(secret string, key []string) (refused bool) {
-	secret = crypto.Trim(secret)
+	secret = strings.Trim(crypto.Trim(secret), `"'`)
 	_, isSet := os.LookupEnv(strings.TrimPrefix(secret, "$"))
 	switch {
 	case unexpanded.MatchString(secret), isSet && (secret[0] == '$' || bareName.MatchString(secret)):

@@ -134,7 +134,9 @@ func (c *Config) checkSource(name string, s *Source) {
 		s.config.Secrets = append(s.config.Secrets, secret)
 	}
 	c.refuseStandIn(s.VerifyToken, key("verify_token"))
-	c.refuseStandIn(s.Merchant, key("merchant"))
+	if unexpanded.MatchString(s.Merchant) {
+		c.doc.warn(key("merchant"), `looks like a variable that was not filled in, so no event would be for it; write it as "${NAME}"`)
+	}
 	if s.TestKeyFile != "" {
 		s.config.TestKey = c.readSecret(s.TestKeyFile, key("test_key_file"))
 	}

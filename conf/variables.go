@@ -16,7 +16,8 @@ var (
 	// A default may itself hold a variable.
 	variable = regexp.MustCompile(`\$?\$\{(?:\$\{[^}]*\}|[^}])*\}`)
 	// variableParts are the name, the operator as in a shell, and its argument.
-	variableParts = regexp.MustCompile(`(?s)^\$\{([\w.]+)(?:(:?[-?])(.*))?\}$`)
+	// An operator needs its colon, since a name may have hyphens.
+	variableParts = regexp.MustCompile(`(?s)^\$\{([\w.-]+)(?:(:[-?])(.*))?\}$`)
 
 	errNotAVariable = errors.New("has a ${ } that is none of ${NAME}, ${NAME:-default} and ${NAME:?message}; write $${ for a literal ${")
 )
@@ -55,9 +56,9 @@ func lookUp(written string) (string, error) {
 	name, operator, argument := parts[1], parts[2], parts[3]
 	value, set := os.LookupEnv(name)
 	switch {
-	case set && (value != "" || !strings.HasPrefix(operator, ":")):
+	case set && (value != "" || operator == ""):
 		return value, nil
-	case strings.HasSuffix(operator, "-"):
+	case operator == ":-":
 		return expandVariables(argument)
 	}
 	state := "is not set"

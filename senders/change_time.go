@@ -18,17 +18,22 @@ func (s *Source) ordersByTime(resource *resourceTemplate) bool {
 	return s.program.occurredAt.from != nil && (s.config.OrderByTime || unasked)
 }
 
-// readChangeTime returns no sequence for a time that is absent or cannot be read.
+// readChangeTime takes the first time that can be read, and otherwise gives no sequence.
 func (r *reading) readChangeTime(eventType string, tolerance time.Duration) event.Sequence {
-	at, valid := parseChangeTime(r.first(r.occurredAt.place))
-	if !valid {
-		return event.Sequence{}
+	one := r.occurredAt.place
+	for i := range r.occurredAt.from {
+		one.from = r.occurredAt.from[i : i+1]
+		at, valid := parseChangeTime(r.first(one))
+		if !valid || at.Unix() <= 0 { // a zero time stands for none
+			continue
+		}
+		// One date far ahead would make all later events of its resource stale.
+		if received := r.request.ReceivedAt; at.After(received.Add(tolerance)) {
+			at = received
+		}
+		return event.Sequence{Kind: event.Clock, Value: at.UnixMicro() + r.Rank.of(eventType)}
 	}
-	// One date far ahead would make all later events of its resource stale.
-	if received := r.request.ReceivedAt; at.After(received.Add(tolerance)) {
-		at = received
-	}
-	return event.Sequence{Kind: event.Clock, Value: at.UnixMicro() + r.Rank.of(eventType)}
+	return event.Sequence{}
 }
 
 // of returns the microseconds to add to an event's time. The rank is thus a part

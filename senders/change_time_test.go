@@ -82,3 +82,21 @@ func FuzzChangeTime(f *testing.F) {
 		require.LessOrEqual(t, sequence.Value, now.Add(senders.DefaultTolerance).UnixMicro())
 	})
 }
+
+func TestATimeThatCannotBeReadGivesWayToTheNext(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "stripe", func(c *senders.Config) { c.Sender.OccurredAt.From = []string{"{body.done}", "{body.ts}"} })
+	for _, done := range []string{"0001-01-01T00:00:00Z", "2025-03-11 18:05:30"} {
+		e := accepted(t, r.send(`{"id":"1","done":"`+done+`","ts":5,"data":{"object":{"id":"a"}}}`))
+		require.Equal(t, clockAt(5_000000), e.Sequence)
+	}
+}
+
+func TestConnectedAccountsDoNotShareAResource(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "stripe")
+	for account, want := range map[string]string{`"acct_1"`: "acct_1:transfers", "null": "transfers"} {
+		e := accepted(t, r.send(`{"id":"1","type":"capability.updated","account":`+account+`,"data":{"object":{"id":"transfers"}}}`))
+		require.Equal(t, want, e.ResourceID)
+	}
+}

@@ -46,7 +46,7 @@ func checkSharing(a, b *Source) error {
 		return errors.New("they have different senders")
 	case sameMerchant && sameEnvironment:
 		return errors.New("they have the same merchant and environment")
-	case (sameMerchant || a.program.merchant == nil) && a.takesMode(b.environment) && a.sharesKey(b):
+	case (sameMerchant || a.program.merchant == nil) && a.takesMode(b.mode()) && a.sharesKey(b):
 		return errors.New("they have a key in common, and the sender's events do not state how they differ")
 	}
 	return nil

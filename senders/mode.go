@@ -9,6 +9,9 @@ import (
 	"github.com/bridge/bridge/event"
 )
 
+// testWords name the test mode of any sender in a config.
+var testWords = []string{"test", "sandbox", "simulated"}
+
 // statesMode reports whether anything in a request can tell a test from a live event.
 func (p *program) statesMode() bool { return p.environment != nil || p.testMarks != nil }
 
@@ -18,10 +21,10 @@ func (d *decision) readMode(ctx context.Context, e *event.Event) string {
 	words, word := d.Environment, d.scalar(d.environment)
 	switch {
 	case slices.ContainsFunc(d.testMarks, d.holds):
-		word = cmp.Or(words.Test, "test")
+		word = words.testWord()
 	case word != "":
 	case d.statesMode() && (words.ByKey || d.environment == nil):
-		word = d.modeOfKey(ctx)
+		word = d.modeOfKey(ctx, e.Merchant)
 	default:
 		word = words.Live
 	}
@@ -31,26 +34,41 @@ func (d *decision) readMode(ctx context.Context, e *event.Event) string {
 	return word
 }
 
-// modeOfKey is live if any live source has the key that signed the request.
-func (d *decision) modeOfKey(ctx context.Context) string {
-	hasKey := func(s *Source) bool { return s.Live() && d.authenticateAs(ctx, s).refusal != InvalidSignature }
-	if d.signer.Live() || slices.ContainsFunc(d.sources, hasKey) {
-		return d.Environment.Live
+// modeOfKey returns the mode of the source that has the key which signed the
+// request. One that names the merchant comes first, and then a live one.
+func (d *decision) modeOfKey(ctx context.Context, merchant string) string {
+	for _, wanted := range [...]string{merchant, ""} {
+		for _, mode := range [...]string{d.Environment.Live, d.Environment.testWord()} {
+			fits := func(s *Source) bool {
+				return s.takes(wanted, mode) && (s == d.signer || d.authenticateAs(ctx, s).refusal != InvalidSignature)
+			}
+			if slices.ContainsFunc(d.sources, fits) {
+				return mode
+			}
+		}
 	}
-	return d.signer.environment
+	return d.Environment.Live
 }
 
-// takesMode is true for any mode if the sender states none. If it only marks its
-// tests, a source's environment is a label, and any but live means test.
-func (s *Source) takesMode(word string) bool {
-	if p := s.program; p.environment == nil {
-		return !p.statesMode() || s.Live() == (word == p.Environment.Live)
+func (e Environment) testWord() string { return cmp.Or(e.Test, "test") }
+
+// mode returns the sender's word for the source's events. Where the sender has no
+// such words, the source's environment is a label, and only a few mean a test.
+func (s *Source) mode() string {
+	switch words := s.program.Environment; {
+	case s.program.environment != nil:
+		return s.environment
+	case s.environment == words.testWord() || slices.Contains(testWords, strings.ToLower(s.environment)):
+		return words.testWord()
+	default:
+		return words.Live
 	}
-	return s.environment == word
 }
+
+func (s *Source) takesMode(word string) bool { return !s.program.statesMode() || s.mode() == word }
 
 // Live reports whether the source takes the sender's real events, and not its tests.
-func (s *Source) Live() bool { return s.environment == s.program.Environment.Live }
+func (s *Source) Live() bool { return s.mode() == s.program.Environment.Live }
 
 func (s *Source) loadEnvironment() error {
 	words, written := s.program.Environment, strings.TrimSpace(s.config.Environment)
@@ -62,7 +80,7 @@ func (s *Source) loadEnvironment() error {
 		s.environment = words.Live
 	case words.Test == "":
 		s.environment = written
-	case is(words.Test, "test", "sandbox", "simulated"):
+	case is(words.Test) || is(testWords...):
 		s.environment = words.Test
 	default:
 		return configError("environment", "must be %s or %s", words.name(words.Live), words.name(words.Test))

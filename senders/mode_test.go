@@ -36,3 +36,15 @@ func TestAnEventWithoutAModeHasThatOfItsKey(t *testing.T) {
 		require.Equal(t, want, e.Source+" "+e.Environment)
 	}
 }
+
+func TestAnUnmarkedEventGoesToTheSourceThatNamesItsMerchant(t *testing.T) {
+	t.Parallel()
+	live, dev := newRig(t, "btcpay", withSecrets("s"), withScope("main", "", "prod")), newRig(t, "btcpay", withSecrets("s"), withScope("dev", "d", "test"))
+	require.True(t, live.Live())
+	endpoint, err := senders.NewEndpoint(live.Source, dev.Source)
+	require.NoError(t, err)
+	for store, want := range map[string]string{"d": "dev", "other": "main"} {
+		require.Equal(t, want, accepted(t, endpoint.Check(t.Context(), live.sign(`{"deliveryId":"1","storeId":"`+store+`"}`))).Source)
+	}
+	quarantined(t, event.WrongScope, live.send(`{"originalDeliveryId":"__test__1"}`))
+}

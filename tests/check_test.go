@@ -23,7 +23,7 @@ func TestCheckFindsASinkThatCannotWork(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, "")
 	for name, text := range map[string]string{
-		"good.sh": "#!/usr/bin/env sh\n", "crlf.sh": "#!/bin/sh\r\n", "bom.sh": "\ufeff#!/bin/sh\n", "odd.sh": "#!/usr/bin/env no-such-shell\n",
+		"bare.sh": "echo\n", "good.sh": "#!/usr/bin/env sh\n", "crlf.sh": "#!/bin/sh\r\n", "bom.sh": "\ufeff#!/bin/sh\n", "odd.sh": "#!/usr/bin/env no-such-shell\n",
 	} {
 		s.write(name, text)
 		require.NoError(t, os.Chmod(s.path(name), 0o700))
@@ -43,6 +43,7 @@ func TestCheckFindsASinkThatCannotWork(t *testing.T) {
 		"exec: [./plain.sh]":        "chmod +x",
 		"exec: [good.sh]":           "put ./ before it",
 		"exec: [sh good.sh]":        "an item of its own",
+		"exec: [./bare.sh]":         "no #! line",
 		"exec: [./crlf.sh]":         "CRLF",
 		"exec: [./bom.sh]":          "byte order mark",
 		"exec: [./odd.sh]":          `names "no-such-shell"`,

@@ -155,3 +155,15 @@ func TestATestEventIsKeptAsideAndTheSenderGoesOn(t *testing.T) {
 	require.Contains(t, s.run("quarantine", "list"), "wrong_scope")
 	require.Equal(t, "200", strings.TrimSpace(s.run("send", "chat")), "a body would break Slack's modals")
 }
+
+func TestSendToATestSourceNeverReachesTheLiveOne(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, embeddedNATS+"sources: {live: &p {sender: paddle, secrets: s, path: /p}, sim: {<<: *p, environment: test}}")
+	s.serve()
+	s.write("real.json", `{"event_id":"evt_1"}`)
+	require.Contains(t, s.fail("send", "sim", "real.json"), "this event is for live")
+	s.run("send", "sim")
+	events := s.events()
+	require.Len(t, events, 1)
+	require.Equal(t, "sim", events[0].Source)
+}

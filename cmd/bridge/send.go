@@ -18,6 +18,7 @@ import (
 	"github.com/bridge/bridge"
 	"github.com/bridge/bridge/conf"
 	"github.com/bridge/bridge/consumers"
+	"github.com/bridge/bridge/senders"
 )
 
 type sendCmd struct {
@@ -63,6 +64,9 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return err
 	}
 
+	if err := checkDestination(ctx, config, c.Source, signed); err != nil {
+		return err
+	}
 	if !c.Yes && isTerminal(env.in) && source.Live() {
 		if names := readersOf(ctx, config, c.Source); len(names) > 0 {
 			question := fmt.Sprintf("%s is a live source, and %s will take this event for a real one. Send it?", c.Source, strings.Join(names, ", "))
@@ -97,6 +101,24 @@ func (c *sendCmd) Run(ctx context.Context, env *env) error {
 		return errors.New("the bridge did not accept the event")
 	}
 	return nil
+}
+
+// checkDestination fails if another source on the same path would get the event,
+// as a live one does when a file is not marked as a test.
+func checkDestination(ctx context.Context, config *conf.Config, source string, signed senders.Signed) error {
+	routing, err := config.Routes(conf.LargestBody)
+	for _, endpoint := range routing.Endpoints {
+		sharing := endpoint.Sources()
+		if len(sharing) == 1 || !slices.ContainsFunc(sharing, func(s *senders.Source) bool { return s.Name() == source }) {
+			continue
+		}
+		for _, e := range endpoint.Check(ctx, signed.Request(time.Now())).Events {
+			if e.Source != source {
+				return fmt.Errorf("by its merchant and mode this event is for %s, which shares a path with %s; change the body, or name that source", e.Source, source)
+			}
+		}
+	}
+	return err
 }
 
 // readersOf returns the consumers of a source: those in the config and, if the

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/bridge/bridge/conf"
@@ -65,6 +67,8 @@ func checkInterpreter(program string) error {
 	switch {
 	case strings.HasPrefix(line, "\ufeff#!"):
 		return errors.New("it has a byte order mark before #!; save it as UTF-8 without one")
+	case !isScript && runtime.GOOS != "windows" && strings.HasPrefix(http.DetectContentType(first), "text/"):
+		return errors.New("it has no #! line; start it with one, like #!/bin/sh")
 	case !isScript || len(words) == 0:
 		return nil
 	case strings.HasSuffix(line, "\r\n"):

@@ -14,7 +14,7 @@ id: "{body.event_id}"
 type: "{body.event_type}"
 resource: {type: entity, id: "{body.data.id}"}
 occurred_at: {from: "{body.occurred_at}", unit: rfc3339}
-rank: {first: "*.created"}
+rank: {first: "*.created", last: [transaction.completed, "*.canceled"]}
 on_conflict: ignore # a replay has another notification_id
 retries: {statuses: all, for: 72h}
 sample:

@@ -23,8 +23,8 @@ id:
   - "{header.X-Shopify-Topic?}:{body_sha256}"
 type: ["{header.X-Shopify-Topic}", "{header.Shopify-Topic}.{header.Shopify-Action}", "{header.Shopify-Topic}"]
 resource: {type: object, id: ["{body.admin_graphql_api_id}", "{header.Shopify-Resource-Id}"]}
-occurred_at: {from: "{body.updated_at}", unit: rfc3339}
-rank: {first: ["*/create", "*.create"], last: ["*/delete", "*.delete"]}
+occurred_at: {from: ["{body.updated_at}", "{header.X-Shopify-Triggered-At}"], unit: rfc3339} # a deletion has only the header
+rank: {first: ["*/create", "*.create"], last: ["*/cancelled", "*/delete", "*.delete"]}
 retries: {statuses: all, for: 4h}
 sample:
   headers: {X-Shopify-Topic: orders/paid, X-Shopify-Test: <test true>}

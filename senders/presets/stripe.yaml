@@ -20,6 +20,10 @@ type: "{body.type}"
 resource:
   - {type: "{body.data.object.object}", id: "{body.data.object.id}"}
   - {type: "{body.related_object.type}", id: "{body.related_object.id}"} # thin events
+cases:
+  # These ids are the same in many connected accounts, or are chosen by each.
+  - types: [capability.*, account.application.*, coupon.*, plan.*, product.*, sku.*]
+    resource: {type: "{body.data.object.object}", id: ["{body.account}:{body.data.object.id}", "{body.data.object.id}"]}
 occurred_at: {from: "{body.created}"}
 rank: {first: "*.created", last: "*.deleted"}
 on_conflict: ignore # pending_webhooks changes between attempts
