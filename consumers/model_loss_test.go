@@ -81,7 +81,11 @@ func (w *world) checkRecovered(a attempt) {
 // world's disk, and rebuilds the rest with progress of any age.
 func TestRebuildLosesNothing(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(100) {
+	seeds := uint64(100)
+	if testing.Short() {
+		seeds = 10
+	}
+	for seed := range seeds {
 		w := newWorld(t, seed, 0)
 		for range 250 {
 			if w.chance(40) {

@@ -161,6 +161,10 @@ func TestIndexFollowsTheStream(t *testing.T) {
 	x.audited = x.audited.Add(-auditInterval)
 	require.EqualValues(t, 1, segments(), "it is rebuilt")
 
+	// Recorded now, the old mark cannot reach the new ledger and make it skip offsets.
+	require.NoError(t, store.RecordMarks(t.Context()))
+	_, err := store.Ledger().Read(t.Context())
+	require.NoError(t, err)
 	require.NoError(t, js.DeleteStream(t.Context(), stream.Name))
 	require.NoError(t, js.DeleteStream(t.Context(), stream.LedgerName))
 	replaced, err := stream.Provision(t.Context(), js, stream.Settings{})

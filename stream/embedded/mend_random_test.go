@@ -66,9 +66,13 @@ func (f *folder) damageAtRandom(random *rand.Rand, recordSize int) string {
 
 func TestSeveralDamagesCostOnlyTheRecordsThatTheyTouch(t *testing.T) {
 	t.Parallel()
+	seeds := uint64(60)
+	if testing.Short() {
+		seeds = 10
+	}
 	for _, whole := range []*folder{newFolder(t), encryptedFolder(t, aesPrefix+"store key")} {
 		size := whole.recordSize()
-		for seed := range uint64(60) {
+		for seed := range seeds {
 			f, random := whole.clone(t), rand.New(rand.NewPCG(seed, 1))
 			story := []string{fmt.Sprint("keys ", f.keys, ", seed ", seed)}
 			for range 2 + random.IntN(2) {

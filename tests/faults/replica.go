@@ -44,15 +44,15 @@ func (s *strike) shortenReplica() error {
 	target := s.anyOf(slices.DeleteFunc(slices.Clone(s.nodes), func(node *service) bool { return node == s.leader }))
 	revive := kill(target)
 	s.sendExtras(4*blockSize/bulkSize, bulkSize)
-	held, err := rig.Blocks(target.disk.Dir(), stream.Name)
+	held, err := bytesHeld(target)
 	for _, link := range target.links { // so that the kill comes before the end
 		link.Set(rig.Condition{Delay: 3 * time.Millisecond})
 	}
 	revive()
 	if err == nil {
 		err = rig.Until(s.ctx, func() error {
-			if blocks, _ := rig.Blocks(target.disk.Dir(), stream.Name); len(blocks) < len(held)+2 {
-				return fmt.Errorf("%s does not catch up", target.name)
+			if now, err := bytesHeld(target); now < held+2*blockSize {
+				return errors.Join(fmt.Errorf("%s does not catch up: it had %d bytes, and has %d", target.name, held, now), err)
 			}
 			return nil
 		})
@@ -66,6 +66,16 @@ func (s *strike) shortenReplica() error {
 		return err
 	}
 	return errors.Join(s.awaitReplicas(), s.cutPower(target))
+}
+
+// bytesHeld is the size of a node's events. The number of its blocks says little,
+// since NATS makes them small if it loads a stream that has a low max_bytes.
+func bytesHeld(node *service) (size int64, err error) {
+	blocks, err := rig.Blocks(node.disk.Dir(), stream.Name)
+	for _, block := range blocks {
+		size += block.Size
+	}
+	return size, err
 }
 
 // damageReplica takes a block from one node, which may be the leader, and repairs
