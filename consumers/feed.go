@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -26,7 +27,7 @@ func (s *shift) persist(ctx context.Context, f func(context.Context) error, repo
 	for ctx.Err() == nil {
 		if err := f(ctx); err != nil && ctx.Err() == nil {
 			report(err)
-			sleep(ctx, s.heartbeat()/4)
+			wait.For(ctx, s.heartbeat()/4)
 		}
 	}
 }
@@ -174,7 +175,7 @@ func (f *feed) receive(ctx context.Context, msg jetstream.Msg) error {
 func (f *feed) watch(ctx context.Context, durable jetstream.Consumer) error {
 	var before uint64
 	for suspect := false; ctx.Err() == nil; {
-		sleep(ctx, f.heartbeat())
+		wait.For(ctx, f.heartbeat())
 		if f.reconnected() {
 			return errReconnected
 		}

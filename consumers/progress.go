@@ -13,6 +13,7 @@ import (
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -165,7 +166,7 @@ func (r *progressRecorder) run(ctx context.Context, report func(error)) {
 		if err := r.flush(ctx); err != nil && ctx.Err() == nil {
 			report(err)
 		}
-		sleep(ctx, progressInterval)
+		wait.For(ctx, progressInterval)
 	}
 }
 

@@ -51,7 +51,7 @@ func stillStored(source eventSource, offset uint64) (*event.Event, error) {
 // from delivering an event twice. It forgets the tasks and dead letters whose
 // offsets hold other events, and returns those offsets, and the rows to commit.
 func (s *state) rewind(source eventSource) (lost offsets.Set, rows journal.Rows, err error) {
-	for offset := range offsets.Of(append(s.offsets(taskTable), s.offsets(letterTable)...)...).All() {
+	for offset := range s.unfinished().All() {
 		ev, err := stillStored(source, offset)
 		if err != nil {
 			return nil, nil, err

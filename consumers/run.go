@@ -14,6 +14,7 @@ import (
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/served"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -55,7 +56,7 @@ func Run(ctx context.Context, store *stream.Store, config Config, handler Handle
 		case err != nil && !errors.Is(err, journal.ErrFenced):
 			c.report(ctx, reading, err)
 		}
-		sleep(ctx, min(config.Lease/10, 250*time.Millisecond))
+		wait.For(ctx, min(config.Lease/10, 250*time.Millisecond))
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bridge/bridge/consumers/internal/journal"
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/wait"
 )
 
 // lastCall is how long cancelled handlers get to return at shutdown.
@@ -103,7 +104,7 @@ func (s *shift) work(ctx context.Context) error {
 		<-active.Done()
 		s.windDown(ctx, recordLast)
 		close(finished)
-		sleep(overtime, requestTimeout)
+		wait.For(overtime, requestTimeout)
 		end(errShutdown)
 	})
 

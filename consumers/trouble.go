@@ -1,7 +1,6 @@
 package consumers
 
 import (
-	"context"
 	"sync"
 	"time"
 
@@ -33,13 +32,5 @@ func signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
-	}
-}
-
-// sleep waits for d, or less if ctx ends.
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 }

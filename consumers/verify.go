@@ -170,17 +170,17 @@ func Settled(ctx context.Context, store *stream.Store, name string, of offsets.S
 	if err != nil {
 		return nil, err
 	}
-	if unproven := s.unreferenced(of).Without(s.passed(of, wholeThrough)); len(unproven) > 0 && unproven.First() <= s.furthest() {
+	if unproven := of.Without(s.unfinished()).Without(s.passed(of, wholeThrough)); len(unproven) > 0 && unproven.First() <= s.furthest() {
 		if s, err = c.read(ctx, append(shards, identityTable.Shards()...)...); err != nil {
 			return nil, err
 		}
 	}
-	return s.unreferenced(of).Intersect(s.passed(of, wholeThrough)), nil
+	return of.Without(s.unfinished()).Intersect(s.passed(of, wholeThrough)), nil
 }
 
-// unreferenced returns those of some offsets that have no task or dead letter.
-func (s *state) unreferenced(of offsets.Set) offsets.Set {
-	return of.Without(offsets.Of(append(s.offsets(taskTable), s.offsets(letterTable)...)...))
+// unfinished returns the offsets that have a task or a dead letter.
+func (s *state) unfinished() offsets.Set {
+	return offsets.Of(append(s.offsets(taskTable), s.offsets(letterTable)...)...)
 }
 
 // passed returns those of some offsets whose events the consumer had read.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/internal/wait"
 )
 
 // maxListedGaps is the most absent offsets that NATS is asked to list. For more,
@@ -100,10 +101,8 @@ func (t *tracked) wholeLeader(ctx context.Context) (string, error) {
 		return leader, err
 	}
 	for deadline := time.Now().Add(electionTime); err != nil && !errors.Is(err, ErrUndecided) && time.Now().Before(deadline); {
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, 10*electionPoll) {
 			return "", err
-		case <-time.After(10 * electionPoll):
 		}
 		leader, err = t.auditLeader(ctx)
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/bridge/bridge/internal/wait"
 )
 
 // electionPoll is how often a gate looks whether a durable has its new leader.
@@ -74,10 +76,8 @@ func (s *Store) GateFor(ctx context.Context, durable jetstream.Consumer) (*Gate,
 // during an election.
 func (g *Gate) awaitHost(ctx context.Context) (*jetstream.ConsumerInfo, error) {
 	for timeout := 10 * electionPoll; ; timeout = min(2*timeout, time.Second) {
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, electionPoll) {
 			return nil, fmt.Errorf("wait for the durable's leader: %w", ctx.Err())
-		case <-time.After(electionPoll):
 		}
 		brief, cancel := context.WithTimeout(ctx, timeout)
 		info, err := g.look(brief)

@@ -47,7 +47,7 @@ func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
 		// The refusal may come while the twin is still being replicated, so only
 		// reading it proves that it is stored.
 		twin, getErr := s.quarantine.source().GetLastMsgForSubject(ctx, msg.Subject)
-		unreadable := errors.Is(getErr, jetstream.ErrMsgNotFound) && isWrongSequence(err) && !s.quarantine.replicated()
+		unreadable := errors.Is(getErr, jetstream.ErrMsgNotFound) && apiError(err).ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence && !s.quarantine.replicated()
 		onlyInCache := getErr == nil && s.ledger.Last().Account(ledger.Quarantine).Missing.Has(twin.Sequence)
 		if unreadable || onlyInCache {
 			if ack, err = s.js.PublishMsg(ctx, s.Names().encodeQuarantined(q)); err != nil {
@@ -64,11 +64,6 @@ func (s *Store) Quarantine(ctx context.Context, q event.Quarantined) error {
 		return fmt.Errorf("quarantine request: %w", err)
 	}
 	return nil
-}
-
-func isWrongSequence(err error) bool {
-	refusal, refused := errors.AsType[*jetstream.APIError](err)
-	return refused && refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence
 }
 
 // Quarantined returns the quarantined request at an offset, or [ErrNotFound].

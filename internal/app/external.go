@@ -7,6 +7,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/bridge/bridge/internal/storage"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -44,13 +45,9 @@ func (a *App) joinExternal(ctx context.Context) error {
 
 // watchInstances only reports: either bridge may be the one that must go on receiving.
 func (a *App) watchInstances(ctx context.Context) {
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(recheckInterval):
-			if conflict := a.instance.Recheck(ctx); conflict != nil {
-				a.log.Error().Err(conflict).Msg("two installations share this store")
-			}
+	for wait.For(ctx, recheckInterval) {
+		if conflict := a.instance.Recheck(ctx); conflict != nil {
+			a.log.Error().Err(conflict).Msg("two installations share this store")
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/bridge/bridge/consumers"
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -117,8 +118,8 @@ func (c *checker) tolerate(ctx context.Context, step func() error) error {
 		case err == nil || c.store.Replicas() == 1 || time.Now().After(deadline):
 			return err
 		}
-		if err := sleep(ctx, 200*time.Millisecond); err != nil {
-			return err
+		if !wait.For(ctx, 200*time.Millisecond) {
+			return ctx.Err()
 		}
 	}
 }
@@ -147,8 +148,8 @@ func (c *checker) readPart(ctx context.Context, part ledger.Part) error {
 			c.progress(total-left.Count(), total)
 		}
 		if len(left) > 0 {
-			if err := sleep(ctx, c.pause); err != nil {
-				return err
+			if !wait.For(ctx, c.pause) {
+				return ctx.Err()
 			}
 		}
 	}
@@ -274,13 +275,4 @@ func settledBy(ctx context.Context, store *stream.Store, name string, of offsets
 		return nil, nil
 	}
 	return settled, err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

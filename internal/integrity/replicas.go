@@ -14,6 +14,7 @@ import (
 	"github.com/bridge/bridge/internal/ledger"
 	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -86,8 +87,8 @@ func (c comparison) differs() bool {
 // confirm keeps only the differences that are still there a moment later, since
 // the servers are read one after another.
 func (c *comparison) confirm(ctx context.Context, store *stream.Store, info *jetstream.StreamInfo, span offsets.Run) error {
-	if err := sleep(ctx, settleTime); err != nil {
-		return err
+	if !wait.For(ctx, settleTime) {
+		return ctx.Err()
 	}
 	again, err := readReplicas(ctx, store, info, span)
 	for server := range again.lacks {

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/bridge/bridge/internal/ledger"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -91,7 +92,7 @@ func (w *Watcher) audit(ctx context.Context) error {
 
 // KeepAuditing calls [Watcher.Audit] every second until ctx ends.
 func (w *Watcher) KeepAuditing(ctx context.Context) {
-	for sleep(ctx, auditInterval) == nil {
+	for wait.For(ctx, auditInterval) {
 		w.Audit(ctx)
 	}
 }
@@ -127,7 +128,7 @@ func (w *Watcher) logChanges() {
 // KeepChecking reads the whole store slowly, again and again, until ctx ends. That
 // finds the messages that NATS counts but can no longer read.
 func (w *Watcher) KeepChecking(ctx context.Context) {
-	for rest := firstRest; sleep(ctx, rest) == nil; {
+	for rest := firstRest; wait.For(ctx, rest); {
 		began := time.Now()
 		err := w.checkSlowly(ctx)
 		rest = min(max(restFactor*time.Since(began), shortestRest), longRest)
@@ -141,7 +142,7 @@ func (w *Watcher) KeepChecking(ctx context.Context) {
 func (w *Watcher) checkSlowly(ctx context.Context) error {
 	// The files come first: when NATS reads a damaged one, it may cut it short.
 	if w.Scrub != nil {
-		pause := func(bytes int) { _ = sleep(ctx, time.Duration(bytes)*time.Second/slowChunk) }
+		pause := func(bytes int) { wait.For(ctx, time.Duration(bytes)*time.Second/slowChunk) }
 		if err := w.Scrub(ctx, pause); err != nil {
 			return err
 		}

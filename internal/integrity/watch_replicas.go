@@ -11,6 +11,7 @@ import (
 
 	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -28,7 +29,7 @@ const (
 func (w *Watcher) KeepComparing(ctx context.Context) {
 	var members string
 	var eventsDue, othersDue time.Time
-	for ; ctx.Err() == nil; _ = sleep(ctx, auditInterval) {
+	for ; ctx.Err() == nil; wait.For(ctx, auditInterval) {
 		short := w.Store.Ledger().Last().Short
 		if w.Store.Replicas() == 1 && len(short) == 0 {
 			continue

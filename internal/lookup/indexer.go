@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/bridge/bridge/event"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -87,7 +88,7 @@ func (x *Indexer) takeDraft(n uint64) *segment {
 
 // Run calls [Indexer.Update] every second until ctx ends.
 func (x *Indexer) Run(ctx context.Context, log zerolog.Logger) {
-	for failing := false; ctx.Err() == nil; sleep(ctx, updateInterval) {
+	for failing := false; ctx.Err() == nil; wait.For(ctx, updateInterval) {
 		err := x.Update(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			log.Warn().Err(err).Msg("could not update the look-up index; searches may be slow meanwhile")
@@ -211,14 +212,7 @@ func (x *Indexer) scan(ctx context.Context, n uint64) (*segment, error) {
 	}
 	after, err := x.sameStream(ctx)
 	if err == nil && after.State.LastSeq > before.State.LastSeq+segmentSize/64 {
-		sleep(ctx, restFactor*time.Since(start))
+		wait.For(ctx, restFactor*time.Since(start))
 	}
 	return s, err
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

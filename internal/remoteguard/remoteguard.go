@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/bridge/bridge/internal/wait"
 )
 
 // ServerPrefix starts the name of a server that has a guard. No other is asked,
@@ -78,10 +80,8 @@ func askUntil(ctx context.Context, conn *nats.Conn, request *nats.Msg, limit tim
 		if err == nil || !passing(err) || time.Now().After(deadline) {
 			return answer, err
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, retryPause) {
 			return nil, errors.Join(err, ctx.Err())
-		case <-time.After(retryPause):
 		}
 	}
 }

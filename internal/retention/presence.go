@@ -2,13 +2,10 @@ package retention
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/bridge/bridge/internal/natsio"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -25,8 +22,7 @@ const (
 
 // Begin shows the job as running until end is called.
 func (j Job) Begin(js jetstream.JetStream) (end func(), err error) {
-	presence, err := js.Conn().Subscribe(stream.NamesOf(js).Subject(string(j)), func(msg *nats.Msg) { _ = msg.Respond(nil) })
-	return func() { _ = presence.Unsubscribe() }, err
+	return natsio.Announce(js.Conn(), stream.NamesOf(js).Subject(string(j)))
 }
 
 // Running reports whether any process is doing the job, or may be: one that
@@ -37,14 +33,5 @@ func (j Job) Running(ctx context.Context, js jetstream.JetStream) bool {
 }
 
 func (j Job) ask(ctx context.Context, js jetstream.JetStream) (running bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	subject := stream.NamesOf(js).Subject(string(j))
-	switch _, err := js.Conn().RequestWithContext(ctx, subject, nil); {
-	case errors.Is(err, nats.ErrNoResponders):
-		return false, nil
-	case err != nil:
-		return false, fmt.Errorf("no answer on the NATS subject %s: %w", subject, err)
-	}
-	return true, nil
+	return natsio.Present(ctx, js.Conn(), stream.NamesOf(js).Subject(string(j)))
 }

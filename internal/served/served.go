@@ -4,11 +4,10 @@ package served
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
+	"github.com/bridge/bridge/internal/natsio"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -21,10 +20,9 @@ func subject(store *stream.Store, source string) string {
 
 // Announce answers for a source until ctx ends.
 func Announce(ctx context.Context, store *stream.Store, source string) {
-	sub, err := store.JetStream().Conn().Subscribe(subject(store, source), func(msg *nats.Msg) { _ = msg.Respond(nil) })
-	if err == nil { // or the connection is closed
+	if end, err := natsio.Announce(store.JetStream().Conn(), subject(store, source)); err == nil { // or the connection is closed
 		<-ctx.Done()
-		_ = sub.Unsubscribe()
+		end()
 	}
 }
 
@@ -32,18 +30,8 @@ func Announce(ctx context.Context, store *stream.Store, source string) {
 // answers for a source.
 func ByNobody(ctx context.Context, store *stream.Store, source string) bool {
 	nobody := func() bool {
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		_, err := store.JetStream().Conn().RequestWithContext(ctx, subject(store, source), nil)
-		return errors.Is(err, nats.ErrNoResponders)
+		present, err := natsio.Present(ctx, store.JetStream().Conn(), subject(store, source))
+		return !present && err == nil
 	}
-	if !nobody() {
-		return false
-	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(patience):
-		return nobody()
-	}
+	return nobody() && wait.For(ctx, patience) && nobody()
 }

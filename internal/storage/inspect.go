@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/bridge/bridge/conf"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -22,7 +23,7 @@ func Admit(ctx context.Context, server stream.Server, config *conf.Config) (inst
 		if err == nil {
 			instance, err = Join(ctx, server, config.SourceSecrets())
 		}
-		if !interrupted(err) || time.Now().After(deadline) || pause(ctx, settleTime) != nil {
+		if !interrupted(err) || time.Now().After(deadline) || !wait.For(ctx, settleTime) {
 			return instance, findings, err
 		}
 	}

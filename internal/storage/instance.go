@@ -14,6 +14,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -69,8 +70,8 @@ func Join(ctx context.Context, server stream.Server, secrets map[string][]string
 	if _, err = i.conn.Subscribe(i.subject, i.respond); err == nil {
 		err = i.conn.Flush()
 	}
-	if err == nil {
-		err = pause(ctx, settleTime)
+	if err == nil && !wait.For(ctx, settleTime) {
+		err = ctx.Err()
 	}
 	if err == nil {
 		err = i.Change(ctx, secrets, func() error { return nil })
@@ -122,8 +123,8 @@ func (i *Instance) Change(ctx context.Context, secrets map[string][]string, appl
 		}
 		// The other may be refused itself, and must not take this one with it.
 		i.claims.Store(&claims{current: current})
-		if err := pause(ctx, rand.N(4*nextAnswerWait)); err != nil {
-			return err
+		if !wait.For(ctx, rand.N(4*nextAnswerWait)) {
+			return ctx.Err()
 		}
 	}
 	if err := apply(); err != nil {
@@ -225,13 +226,4 @@ func (i *Instance) respond(msg *nats.Msg) {
 	}
 	reply(held.current, false)
 	time.Sleep(time.Duration(guesses) * guessTime)
-}
-
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/bridge/bridge/internal/datadir"
 	"github.com/bridge/bridge/internal/filestore"
 	"github.com/bridge/bridge/internal/offsets"
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -138,10 +139,8 @@ func scrubSettings(ctx context.Context, s filestore.Stream) (problem string, err
 		if _, err := os.Stat(s.Dir); s.Intact(meta) || os.IsNotExist(err) {
 			return "", nil
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, settingsPause) {
 			return "", ctx.Err()
-		case <-time.After(settingsPause):
 		}
 	}
 	return "the stream's settings, their checksum or their key are damaged or missing", nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/bridge/bridge/internal/wait"
 	"github.com/bridge/bridge/stream"
 )
 
@@ -132,10 +133,8 @@ func (j *Journal) moveLeader(ctx context.Context, server string) error {
 			}
 		}
 		cancel()
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, electionPoll) {
 			return ctx.Err()
-		case <-time.After(electionPoll):
 		}
 	}
 }
